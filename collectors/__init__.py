@@ -1,0 +1,1 @@
+"""Reads each source and turns its dialect into facts. Nothing here writes to a source."""

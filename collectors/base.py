@@ -1,0 +1,78 @@
+"""What every collector provides. Each `collectors/KIND/collector.py` is a module that fits `Collector`."""
+
+import importlib
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Protocol, cast
+
+from msgspec import Struct
+
+from gpudrift.collectors.transports.deadline import Deadline
+from gpudrift.model.facts import Facts
+from gpudrift.model.reading import Kind, Reading, Reply
+
+
+class Saved(Struct, frozen=True):
+    """A saved file, or one command's output cut from a transcript: decoded, with LF line ends and no colour codes."""
+
+    text: str
+    path: tuple[str, ...]  # the parts of the file's path, for `proc/PID/cgroup` and the like
+    host: str | None = None  # from `hosts/NAME/` or --from-host
+    typed: str = ""  # the command after the prompt. It may hold a password: a hint only, never kept
+
+
+class Request(Struct, frozen=True):
+    deadline: Deadline
+    hosts: tuple[str, ...] = ()  # the GPU hosts that the ledgers name, for a reader that `follows_ledgers`
+    again: frozenset[str] | None = None  # a second look: a `per_host` reader reads only these `Reply.host`s
+    progress: Callable[[int, int], None] | None = None  # done, total
+
+
+class Reader:
+    """A live source. `read` runs in a thread, once per refresh, and must return by the deadline."""
+
+    name: str  # until a reading gives the cluster's own
+    kind: Kind
+    follows_ledgers = False
+    per_host = False
+
+    def read(self, request: Request) -> Reading:
+        """Raises SourceError if nothing can be read; a part that fails is a reply with a problem."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Ends connections and child processes at once. May be called while `read` runs."""
+
+
+class Names(Protocol):
+    """Replaces names in a capture. Each method returns its argument unless the capture is anonymized."""
+
+    def host(self, name: str) -> str: ...
+
+    def user(self, name: str) -> str: ...
+
+    def workload(self, name: str) -> str:
+        """A job, pod, namespace, VM, partition or program name."""
+
+    def text(self, text: str) -> str:
+        """Free text, with every name that the facts hold replaced where it stands as a word."""
+
+
+class Collector(Protocol):
+    def detect(self) -> Sequence[Any]:
+        """Settings for each source that this account already has. Looks only at PATH, variables and files."""
+
+    def reader(self, settings: Any) -> Reader:
+        """Does no I/O, and imports nothing heavy before `read`."""
+
+    def recognise(self, saved: Saved) -> Sequence[Reply]:
+        """The replies in a file; none, quickly, if it is not ours. InputError if it is ours but unusable."""
+
+    def parse(self, reading: Reading) -> Facts:
+        """Pure, and the same for live, saved and captured replies. A bad reply is a problem, never an exception."""
+
+    def scrub(self, reading: Reading, names: Names) -> Iterable[Reply]:
+        """The replies for a capture: only the fields that `parse` reads, which still gives the same findings."""
+
+
+def collector(kind: Kind) -> Collector:
+    return cast(Collector, importlib.import_module(f"gpudrift.collectors.{kind}.collector"))

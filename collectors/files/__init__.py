@@ -1,0 +1,1 @@
+"""Saved output: decoding, splitting and recognising files."""

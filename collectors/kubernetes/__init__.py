@@ -1,0 +1,1 @@
+"""The GPU ledgers kept in Kubernetes objects."""

@@ -1,0 +1,1 @@
+"""OpenStack's ledger, in Placement and Nova."""

@@ -1,0 +1,43 @@
+"""One HTTP request under a deadline. Errors name the service, never the URL, which may be signed."""
+
+import ssl
+from typing import Any
+
+import httpx
+from msgspec import Struct
+
+from gpudrift.collectors.limits import REPLY_BYTES
+from gpudrift.collectors.transports.deadline import Deadline
+from gpudrift.model.errors import SourceError
+
+
+class Response(Struct, frozen=True):
+    status: int
+    text: str
+    headers: httpx.Headers
+
+
+def send(client: httpx.Client, service: str, method: str, url: str, deadline: Deadline, **options: Any) -> Response:
+    """Returns whatever status the server gave; raises SourceError if it gave none."""
+    body = bytearray()
+    try:
+        with client.stream(method, url, timeout=deadline.require(service), **options) as response:
+            # httpx times each read alone, so a reply that trickles would outlast the deadline.
+            for chunk in response.iter_bytes():
+                deadline.require(service)
+                body += chunk
+                if len(body) > REPLY_BYTES:
+                    raise SourceError(f"{service} sent more than {REPLY_BYTES >> 20} MiB")
+    except httpx.TimeoutException:
+        raise deadline.missed(service) from None
+    except (httpx.InvalidURL, httpx.UnsupportedProtocol):
+        raise SourceError(f"the address of {service} is not an HTTP URL", "Correct it in the configuration.") from None
+    except (httpx.LocalProtocolError, UnicodeEncodeError):
+        # Its message would quote the header, and so the token.
+        raise SourceError(f"the credentials for {service} hold a character that HTTP forbids") from None
+    except (httpx.ConnectError, ssl.SSLError) as error:
+        raise SourceError(f"cannot connect to {service}: {error}", "Check its address, and that it is up.") from None
+    except httpx.HTTPError as error:
+        cause = f"{service} sent a broken or cut-off reply ({type(error).__name__})"
+        raise SourceError(cause, "Check the service, and any proxy before it.") from None
+    return Response(response.status_code, body.decode(errors="replace"), response.headers)

@@ -1,0 +1,1 @@
+"""Wires a run together: configuration, reading, joining and checking."""

@@ -1,0 +1,1 @@
+"""Joins the facts of every source by host and device."""

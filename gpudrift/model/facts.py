@@ -1,0 +1,60 @@
+"""All that one source says, and how much of it can be relied on."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from gpudrift.model.hardware import Device, Guest, Use
+from gpudrift.model.ledger import Claim, Host, Offer, Owner
+from gpudrift.model.reading import Problem
+from gpudrift.model.signs import BadRecord, Clue, Layout, Wait
+
+
+class Topic(StrEnum):
+    BUS = "bus"  # every GPU function on the PCI bus, passed-through ones and VFs included
+    CARDS = "cards"  # every card that a vendor's driver has
+    MIGS = "migs"
+    VFS = "vfs"
+    MDEVS = "mdevs"
+    PROCESSES = "processes"
+    GUESTS = "guests"
+    OFFERS = "offers"  # every GPU that the source is meant to hand out
+    CLAIMS = "claims"
+    OWNERS = "owners"  # a job, pod or VM that is not given holds nothing
+
+
+class Coverage(Struct, frozen=True, gc=False):
+    """Topics on which an answer is whole, so that absence proves something.
+
+    `whole=False` says that the answer failed or may hide records, which differs from not having asked.
+    It outweighs the same source's `whole=True` for the hosts, ledger and vendor that it names.
+    """
+
+    topics: tuple[Topic, ...]
+    whole: bool = True
+    host: str | None = None  # None: every host
+    vendor: str | None = None  # None: every vendor
+    ledger: str | None = None  # None: every ledger of the source
+
+
+class Facts(Struct):
+    """A parser fills one of these. Any problem makes the source partial."""
+
+    hosts: list[Host] = []
+    devices: list[Device] = []
+    uses: list[Use] = []
+    guests: list[Guest] = []
+    offers: list[Offer] = []
+    claims: list[Claim] = []
+    owners: list[Owner] = []
+    layouts: list[Layout] = []
+    waits: list[Wait] = []
+    bad_records: list[BadRecord] = []
+    clues: list[Clue] = []
+    coverage: list[Coverage] = []
+    problems: list[Problem] = []
+    notes: list[str] = []  # worth saying, and no failure: "this version has no GPU inventory"
+    failed: bool = False  # nothing usable was read; `problems` says why
+    identity: str | None = None  # which cluster this is: its name, context or address
+    version: str | None = None
+    latest: float | None = None  # the newest past event, which dates saved output

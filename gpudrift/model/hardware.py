@@ -1,0 +1,102 @@
+"""Facts about what is really on a host. None always means unknown."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from gpudrift.model.reading import Proof
+
+
+class DeviceKind(StrEnum):
+    CARD = "card"
+    MIG = "mig"
+    VF = "vf"
+    MDEV = "mdev"
+
+
+class Health(StrEnum):
+    OK = "ok"
+    UNHEALTHY = "unhealthy"
+    LOST = "lost"
+    UNKNOWN = "unknown"
+
+
+class MdevType(Struct, frozen=True, gc=False):
+    """A vGPU type that a card or VF supports."""
+
+    name: str
+    available: int | None = None  # how many more can be created now
+    most: int | None = None  # how many fit on the whole card
+
+
+class Device(Struct, frozen=True, gc=False):
+    """A card, or a partition of one. Addresses and UUIDs are spelled by `model.identifiers`."""
+
+    host: str
+    proof: Proof
+    kind: DeviceKind = DeviceKind.CARD
+    address: str | None = None  # only for a PCI function: never on a MIG instance or an mdev
+    uuid: str | None = None
+    parent: str | None = None  # the address or UUID of the card, or of the VF that holds an mdev
+    index: int | None = None  # the vendor tool's; for a MIG instance, within its card
+    minor: int | None = None
+    serial: str | None = None
+    vendor: str | None = None  # "nvidia", "amd", "intel", "kunlunxin"
+    model: str | None = None
+    profile: str | None = None  # MIG profile or vGPU type
+    memory_mib: int | None = None
+    memory_used_mib: int | None = None
+    utilization: int | None = None
+    health: Health = Health.UNKNOWN
+    fault: str | None = None  # why it is unhealthy or lost: "needs a reset"
+    driver: str | None = None  # the kernel's: "nvidia", "vfio-pci"
+    driver_version: str | None = None
+    split: bool | None = None  # MIG or SR-IOV is on
+    set_aside: bool = False  # hidden from the vendor tool on purpose: bound to vfio, or excluded
+    display: bool = False  # of the VGA class, so perhaps there to drive a screen
+    mdev_types: tuple[MdevType, ...] = ()
+
+    @property
+    def key(self) -> str:
+        """Names the device within its host."""
+        return self.address or self.uuid or f"{self.parent or 'gpu'}#{self.index}"
+
+
+class HolderKind(StrEnum):
+    JOB = "job"
+    POD = "pod"
+    VM = "vm"
+    CONTAINER = "container"
+    SERVICE = "service"
+    LOGIN = "login"
+
+
+class Holder(Struct, frozen=True, gc=False):
+    """Whose a process is, as the host sees it."""
+
+    kind: HolderKind
+    id: str  # job id or SLUID, pod uid, domain UUID or name, container id, unit, uid
+    name: str | None = None  # a domain's name, when `id` is its UUID
+
+
+class Use(Struct, frozen=True, gc=False):
+    """A process or a VM that is on a device."""
+
+    host: str
+    device: str  # an address, a UUID or a `Device.key`. A VM's may be a NIC: the join drops those
+    proof: Proof
+    holders: tuple[Holder, ...] = ()  # innermost first (a job inside a pod); empty when unknown
+    pid: int | None = None
+    name: str | None = None  # the program, never its arguments
+    user: str | None = None
+    started: float | None = None
+    memory_mib: int | None = None
+    resident: bool = False  # a daemon that belongs on a GPU
+
+
+class Guest(Struct, frozen=True, gc=False):
+    """A live libvirt domain, all of whose host devices are given as uses."""
+
+    host: str
+    holder: Holder
+    proof: Proof

@@ -1,0 +1,162 @@
+"""Facts that a ledger states. None always means unknown.
+
+A source can keep several ledgers (HAMi and DRA in one cluster). `ledger` is the product's name as users know it.
+"""
+
+from enum import StrEnum
+from typing import Literal
+
+from msgspec import Struct
+
+from gpudrift.model.hardware import DeviceKind
+from gpudrift.model.reading import Proof
+
+
+class FencedBy(StrEnum):
+    US = "gpudrift"
+    PERSON = "person"
+    POLICY = "policy"  # by design, such as a one-time-use card that awaits cleaning
+    LEDGER = "ledger"  # of its own accord, after a fault
+
+
+class Fence(Struct, frozen=True, gc=False):
+    """Why no new work is sent to a host or device."""
+
+    by: FencedBy
+    reason: str
+    since: float | None = None
+
+
+class HostState(StrEnum):
+    UP = "up"
+    STARTING = "starting"  # not yet registered, or powered down: jobs hold GPUs but its counters mean nothing
+    DOWN = "down"
+    GONE = "gone"
+
+
+class Host(Struct, frozen=True, gc=False):
+    """A host as one source knows it. The source's other facts use `name`."""
+
+    name: str
+    proof: Proof
+    state: HostState = HostState.UP
+    status: str | None = None  # the source's own word
+    aliases: tuple[str, ...] = ()  # other host names for this machine alone
+    fence: Fence | None = None
+    idle: bool = False  # the ledger says that nothing runs here
+    version: str | None = None  # of the ledger's software
+
+
+class Offer(Struct, frozen=True, gc=False):
+    """What a ledger can hand out on a host: one device if it has an address or UUID, otherwise a counted pool."""
+
+    host: str
+    ledger: str
+    id: str  # unique in this ledger on this host, and readable: "gpu", "nvidia.com/gpu", a row's id
+    proof: Proof
+    address: str | None = None
+    uuid: str | None = None  # or the vendor's own id
+    kind: DeviceKind = DeviceKind.CARD  # of the device named, or of a pool's members
+    parent: str | None = None  # a partition's card, by address or UUID
+    vendor: str | None = None
+    model: str | None = None
+    index: int | None = None  # the ledger's own
+    devices: int = 1  # in a pool: cards and partitions, not replicas
+    capacity: int | None = 1  # units that claims may add up to: GPUs, replicas, sharers, vGPUs. None: no limit
+    used: int | None = None  # units in use by the ledger's own counter, where it keeps one apart from the claims
+    memory_mib: int | None = None  # that claims may add up to
+    cores: int | None = None  # compute that claims may add up to, in the ledger's unit
+    fence: Fence | None = None
+    passthrough: bool = False  # given to VMs, so a vendor tool may not see it
+    mediated: bool = False  # the units are mdevs made on this device
+    record: str | None = None  # the `Owner.id` of the object that lists it, if that can outlive its own owner
+    # Pools only. A slot is a position in the pool, 0 to devices - 1, and not the vendor tool's index.
+    withheld: int = 0  # devices that the ledger keeps out of service of its own accord
+    missing: int = 0  # devices, beyond `devices`, that the ledger expected and did not find
+    partitions: int = 0  # how many of `devices` are MIG instances, in a pool that mixes them with cards
+    used_slots: tuple[int, ...] | None = None
+    slot_models: tuple[str, ...] = ()  # one per slot, where the pool mixes types
+    slot_order: Literal["pci", "minor"] | None = None  # where the ledger's configuration is known
+    slot_devices: tuple[int | str, ...] = ()  # the minor number or UUID of each slot, where known
+
+    @property
+    def is_pool(self) -> bool:
+        return self.address is None and self.uuid is None
+
+
+class ClaimState(StrEnum):
+    HELD = "held"
+    PENDING = "pending"  # counted against the offer, but not on the hardware yet
+    REJECTED = "rejected"  # the scheduler chose this offer and the host refused; holds nothing
+    DROPPED = "dropped"  # a log shows that the ledger took it from this owner; holds nothing
+
+
+class Claim(Struct, frozen=True, gc=False):
+    """An owner's device, share of one, or units from a pool. Every claim's owner is given as an `Owner`."""
+
+    host: str
+    ledger: str
+    offer: str  # an `Offer.id`; with `devices` set and no such offer, a claim on something the ledger does not list
+    owner: str  # an `Owner.id`
+    proof: Proof
+    state: ClaimState = ClaimState.HELD
+    units: int = 1  # of the offer's capacity; 0 for a share that the pool does not count (a Slurm shard)
+    slots: tuple[int, ...] = ()
+    devices: tuple[str, ...] = ()  # addresses or UUIDs, where the offer does not already name the device
+    memory_mib: int | None = None
+    cores: int | None = None
+    exclusive: bool = False  # no other owner may hold any part of these slots or this device
+    since: float | None = None
+
+
+class OwnerKind(StrEnum):
+    JOB = "job"
+    POD = "pod"
+    VM = "vm"
+    MIGRATION = "migration"
+    OBJECT = "object"  # any other record: a Deployment, a Node, a consumer that nothing names
+
+
+class OwnerState(StrEnum):
+    LIVE = "live"
+    WAITING = "waiting"  # not placed yet
+    TRANSITION = "transition"  # starting, stopping or moving: no rule judges it
+    DORMANT = "dormant"  # suspended or stopped, and keeps its GPUs by design
+    GONE = "gone"  # proven ended or absent
+    UNKNOWN = "unknown"
+
+
+class Want(Struct, frozen=True, gc=False):
+    """The units that an owner should hold in a ledger; for a waiting owner, what it asks for."""
+
+    ledger: str
+    units: int
+    host: str | None = None  # None while waiting
+    model: str | None = None
+
+
+class Owner(Struct, frozen=True, gc=False):
+    """A job, pod, VM or other object that holds or wants GPUs, or that owns one which does."""
+
+    id: str  # unique in its source: job id, uid, UUID
+    kind: OwnerKind
+    name: str  # what an operator calls it: "4711", "ml/trainer-0", "i-2-54-VM"
+    state: OwnerState
+    proof: Proof
+    status: str | None = None  # the source's own word
+    noun: str | None = None  # for an OBJECT: "ModelDeployment"
+    title: str | None = None  # a second, free-form name: the job's name
+    aliases: tuple[str, ...] = ()  # other ids that a `Holder` may carry: SLUID, config hash, domain name
+    user: str | None = None
+    hosts: tuple[str, ...] = ()  # where it runs
+    parent: str | None = None  # an `Owner.id`
+    wants: tuple[Want, ...] = ()
+    since: float | None = None
+    # Waiting owners only.
+    reason: str | None = None  # the scheduler's
+    short_of_gpus: bool | None = None  # whether that reason is a lack of resources, not a quota or a priority
+    eligible: tuple[str, ...] | None = None  # the hosts where it could run; None: any in its ledger
+
+    @property
+    def label(self) -> str:
+        return f"{self.noun or ('VM' if self.kind is OwnerKind.VM else self.kind)} {self.name}"

@@ -1,0 +1,52 @@
+"""What a source answered, before it is understood. A capture stores exactly this."""
+
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+Kind = Literal["hardware", "slurm", "kubernetes", "cloudstack", "openstack"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+
+class Problem(Struct, frozen=True, gc=False, omit_defaults=True):
+    """Why an answer is missing or incomplete. Equal causes are folded, so keep host names out of them."""
+
+    cause: str
+    fix: str | None = None
+    hosts: tuple[str, ...] = ()
+
+
+class Reply(Struct, frozen=True, gc=False, omit_defaults=True):
+    """One answer: a command's output, an HTTP body, a table, a saved file."""
+
+    topic: str  # what the body holds, in the collector's own words; stored in captures, so never renamed
+    body: str = ""
+    command: str = ""  # what an operator can run to see the same
+    at: float | None = None  # None for a file, whose own date proves nothing
+    host: str | None = None  # for an answer about one host
+    subject: str | None = None  # what else it is about: a pid, a provider's UUID
+    status: int = 0  # exit or HTTP status, where the parser needs it
+    problem: Problem | None = None  # the request failed, or the body is known to be incomplete
+
+
+class Proof(Struct, frozen=True, gc=False):
+    """Where a fact came from. `raw` is shown to users: only the fields that were read, never a secret."""
+
+    source: str
+    command: str = ""
+    at: float | None = None
+    raw: str = ""
+
+
+class Reading(Struct, frozen=True, omit_defaults=True):
+    """Everything that one source answered in one read."""
+
+    name: str
+    kind: Kind
+    replies: tuple[Reply, ...] = ()
+    at: float | None = None
+    duration: float | None = None
+    failure: Problem | None = None  # nothing could be read
+
+    def proof(self, reply: Reply, raw: str = "", command: str | None = None) -> Proof:
+        return Proof(self.name, command or reply.command, reply.at, raw)

@@ -1,0 +1,53 @@
+"""Wording shared by every output."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """One line that a terminal shows as it is: control and direction characters become visible escapes."""
+    if text.isprintable():
+        return text
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def listing(items: Iterable[str], most: int = 4) -> str:
+    """`a, b and c`, or `a, b, c, d and 3 more`."""
+    names = list(dict.fromkeys(items))
+    if len(names) > most:
+        names[most:] = [f"{len(names) - most:,} more"]
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * size:
+            return f"{int(seconds // size)}{unit}"
+    return f"{max(0, int(seconds))}s"
+
+
+def timestamp(epoch: float) -> str:
+    return datetime.fromtimestamp(epoch, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def parse_time(text: str) -> float | None:
+    """Epoch seconds of an ISO 8601 time, read as UTC if it names no zone; None if it is no time."""
+    try:
+        moment = datetime.fromisoformat(text.strip())
+        epoch = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        timestamp(epoch)
+    except (ValueError, OverflowError):
+        return None
+    return epoch
+
+
+def natural_key(text: str) -> list[str | int]:
+    """Sorts `g9` before `g10`."""
+    return [int(part) if position % 2 else part for position, part in enumerate(re.split(r"([0-9]{1,18})", text))]
