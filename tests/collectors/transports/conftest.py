@@ -1,0 +1,1 @@
+from tests.lab.ssh import ssh_lab  # noqa: F401
