@@ -1,0 +1,166 @@
+"""When each finding was first and last seen, cleared and seen again."""
+
+import os
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct, json
+
+from gpudrift.model.findings import Finding, Severity
+from gpudrift.model.text import timestamp
+from gpudrift.state.errors import StateError, require_known_format
+
+FORMAT = 1
+FILE = "history.db"
+_LEAK = "leaked-allocation"
+_NEW_SECONDS = 12 * 3600  # one shift
+_BUSY_SECONDS = 10
+
+_SCHEMA = (
+    """CREATE TABLE episode (
+        finding TEXT NOT NULL, rule TEXT NOT NULL, source TEXT NOT NULL, host TEXT,
+        severity TEXT NOT NULL, summary TEXT NOT NULL, gpus INTEGER NOT NULL,
+        witnesses TEXT NOT NULL,  -- JSON: the sources whose word it rests on
+        first_seen REAL NOT NULL, last_seen REAL NOT NULL, cleared REAL,
+        unknown INTEGER NOT NULL DEFAULT 0, gpu_seconds REAL NOT NULL DEFAULT 0,
+        returns INTEGER NOT NULL DEFAULT 0)""",
+    "CREATE INDEX by_finding ON episode (finding)",
+    f"PRAGMA user_version = {FORMAT}",
+)
+
+# Given a finding's host and its witnesses, whether this run would have seen it.
+Sight = Callable[[str | None, Sequence[str]], bool]
+
+
+class Episode(Struct, frozen=True, kw_only=True):
+    """One unbroken stretch of a finding. The field names are public JSON."""
+
+    finding: str
+    state: Literal["new", "came-back", "ongoing", "unknown", "cleared"]
+    rule: str
+    severity: Severity
+    source: str
+    host: str | None
+    gpus: int
+    summary: str
+    first_seen: str
+    last_seen: str
+    cleared_at: str | None
+    returns: int  # how often it had cleared before
+    gpu_hours_lost: float | None  # for a leak, between the first and the last sighting
+
+
+def record(folder: Path, findings: Sequence[Finding], now: float, could_see: Sight, keep_days: int) -> dict[str, float]:
+    """Notes one live run, and returns when each of its findings was first seen."""
+    with _connected(folder / FILE, write=True) as database:
+        database.execute("BEGIN IMMEDIATE")
+        if _format(database, folder / FILE) == 0:
+            for statement in _SCHEMA:
+                database.execute(statement)
+        database.execute("DELETE FROM episode WHERE coalesce(cleared, last_seen) < ?", (now - keep_days * 86400,))
+        open_rows = {
+            row["finding"]: row for row in database.execute("SELECT rowid, * FROM episode WHERE cleared IS NULL")
+        }
+        first_seen = {
+            finding.id: _note(database, finding, open_rows.pop(finding.id, None), now) for finding in findings
+        }
+        for row in open_rows.values():
+            if row["last_seen"] < now:  # else a run that read later than this one has just seen it
+                gone = could_see(row["host"], json.decode(row["witnesses"]))
+                database.execute(
+                    "UPDATE episode SET cleared = ?, unknown = ? WHERE rowid = ?",
+                    (now if gone else None, not gone, row["rowid"]),
+                )
+        database.execute("COMMIT")
+    return first_seen
+
+
+def episodes(folder: Path, now: float, since: float | None = None) -> list[Episode]:
+    """Those still open and those cleared since then, latest change first. One that began since then is new."""
+    if not os.path.lexists(folder / FILE):
+        return []
+    with _connected(folder / FILE, write=False) as database:
+        if _format(database, folder / FILE) == 0:
+            return []
+        rows = database.execute(
+            "SELECT * FROM episode WHERE cleared IS NULL OR cleared >= ? "
+            "ORDER BY coalesce(cleared, first_seen) DESC, rule, host",
+            (since or 0,),
+        )
+        return [_episode(row, now - _NEW_SECONDS if since is None else since) for row in rows]
+
+
+def _note(database: sqlite3.Connection, finding: Finding, row: sqlite3.Row | None, now: float) -> float:
+    witnesses = json.encode(sorted({finding.source, *(evidence.source for evidence in finding.evidence)})).decode()
+    current = (finding.severity.value, finding.summary, finding.gpus, witnesses)
+    if row is not None:
+        if row["last_seen"] <= now:
+            held = min(row["gpus"], finding.gpus) * (now - row["last_seen"])
+            database.execute(
+                "UPDATE episode SET severity = ?, summary = ?, gpus = ?, witnesses = ?, last_seen = ?, unknown = 0, "
+                "gpu_seconds = gpu_seconds + ? WHERE rowid = ?",
+                (*current, now, held, row["rowid"]),
+            )
+        return float(row["first_seen"])
+    began, cleared, returns = database.execute(
+        "SELECT max(first_seen), max(cleared), max(returns) + 1 FROM episode WHERE finding = ?", (finding.id,)
+    ).fetchone()
+    if cleared is not None and cleared > now:  # a run that read later than this one has already cleared it
+        return float(began)
+    database.execute(
+        "INSERT INTO episode (finding, rule, source, host, severity, summary, gpus, witnesses, first_seen, last_seen, "
+        "returns) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (finding.id, finding.rule, finding.source, finding.host, *current, now, now, returns or 0),
+    )
+    return now
+
+
+def _episode(row: sqlite3.Row, new_since: float) -> Episode:
+    state: Literal["new", "came-back", "ongoing", "unknown", "cleared"] = "ongoing"
+    if row["cleared"] is not None:
+        state = "cleared"
+    elif row["unknown"]:
+        state = "unknown"
+    elif row["first_seen"] >= new_since:
+        state = "came-back" if row["returns"] else "new"
+    return Episode(
+        **{name: row[name] for name in ("finding", "rule", "source", "host", "gpus", "summary", "returns")},
+        state=state,
+        severity=Severity(row["severity"]),
+        first_seen=timestamp(row["first_seen"]),
+        last_seen=timestamp(row["last_seen"]),
+        cleared_at=None if row["cleared"] is None else timestamp(row["cleared"]),
+        gpu_hours_lost=round(row["gpu_seconds"] / 3600, 2) if row["rule"] == _LEAK else None,
+    )
+
+
+def _format(database: sqlite3.Connection, path: Path) -> int:
+    """0 for an empty file."""
+    version, tables = database.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version"
+    ).fetchone()
+    require_known_format(path, version, FORMAT)
+    if version == 0 and tables:
+        raise sqlite3.DatabaseError("it is some other program's database")
+    return int(version)
+
+
+@contextmanager
+def _connected(path: Path, write: bool) -> Iterator[sqlite3.Connection]:
+    """With the default journal: state folders are often on NFS, where WAL corrupts."""
+    try:
+        if write:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with suppress(FileExistsError):  # SQLite's own mode would keep a team's other members out
+                os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o666))
+        with closing(sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)) as database:
+            database.row_factory = sqlite3.Row
+            yield database
+    except (OSError, sqlite3.OperationalError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        raise StateError(f"cannot {'write' if write else 'read'} the history in {path}: {reason}") from None
+    except (sqlite3.Error, ValueError, TypeError, LookupError) as error:
+        raise StateError(f"the history in {path} is damaged ({error}): move it aside to start a new one") from None

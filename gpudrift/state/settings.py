@@ -1,0 +1,39 @@
+"""The `[history]` and `[[silence]]` tables."""
+
+from datetime import date
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from gpudrift.collectors.settings import Table
+from gpudrift.model.text import parse_time
+
+
+class HistorySettings(Table, frozen=True):
+    enabled: bool = True
+    keep_days: Annotated[int, Meta(ge=1, le=36_500)] = 90
+
+
+class SilenceSettings(Table, frozen=True):
+    reason: str
+    until: Any  # a TOML date or time, or the same as text
+    finding: str | None = None
+    gpus: int | None = None
+    rule: str | None = None
+    hosts: str | None = None
+
+    def __post_init__(self) -> None:
+        if (self.finding is None) == (self.rule is None):
+            raise ValueError("a silence needs either `finding` or `rule`")
+        if (self.finding is None) != (self.gpus is None):
+            raise ValueError("`finding` and `gpus` go together: the silence lapses when more GPUs are affected")
+        if self.finding and self.hosts:
+            raise ValueError("`hosts` goes with `rule`, not with `finding`")
+        if not self.reason.strip():
+            raise ValueError("a silence needs a reason")
+        if not self.expiry:
+            raise ValueError("`until` must be a date or a time, such as 2026-03-02 or 2026-03-02T09:00:00Z")
+
+    @property
+    def expiry(self) -> float:
+        return (parse_time(str(self.until)) if isinstance(self.until, str | date) else None) or 0.0
