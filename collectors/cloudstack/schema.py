@@ -1,0 +1,93 @@
+"""The tables and columns that gpudrift reads. Every other column is dropped before anything is kept."""
+
+import re
+
+from msgspec import Struct
+
+LEDGER = "CloudStack"
+DETACH_ON_STOP = "gpu.detach.on.stop"
+STATS_INTERVAL = "host.stats.interval"
+SETTING_NAMES = (DETACH_ON_STOP, STATS_INTERVAL)
+WRITABLE = ("vm_id", "state", "managed_state")
+
+_OUR_SETTINGS = f"name IN {SETTING_NAMES}"
+# vm_instance keeps every VM that ever existed.
+_GPU_VMS = (
+    "id IN (SELECT vm_id FROM gpu_device) OR (removed IS NULL AND (host_id IN (SELECT host_id FROM gpu_device)"
+    " OR service_offering_id IN (SELECT id FROM service_offering WHERE vgpu_profile_id IS NOT NULL)))"
+)
+
+
+class Table(Struct, frozen=True):
+    name: str
+    needed: tuple[str, ...]  # saved rows are of no use without these; the first is the key
+    further: tuple[str, ...]
+    signs: tuple[tuple[str, ...], ...]  # a header with all the columns of any one of these is this table's
+    where: str = ""
+    optional: bool = False  # an account need not have the right to read it
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.needed + self.further
+
+    def select(self, where: str | None = None) -> str:
+        condition = where or self.where
+        return f"SELECT {', '.join(self.columns)} FROM {self.name}" + (f" WHERE {condition}" if condition else "")
+
+
+VERSION = Table("version", ("id", "version"), (), (("version", "updated", "step"),), optional=True)
+DEVICES = Table(
+    "gpu_device",
+    ("id", "bus_address", "host_id", "vm_id", "state"),
+    ("managed_state", "type", "parent_gpu_device_id", "card_id", "vgpu_profile_id", "uuid"),
+    (("bus_address", "host_id"), ("bus_address", "vm_id"), ("managed_state", "vm_id"), ("id", "vm_id", "state")),
+)
+HOSTS = Table(
+    "host",
+    ("id", "name"),
+    ("status", "resource_state", "type", "hypervisor_type", "private_ip_address", "version", "removed", "uuid"),
+    (("resource_state",), ("private_ip_address", "status"), ("hypervisor_type", "status")),
+)
+VMS = Table(
+    "vm_instance",
+    ("id", "state", "host_id"),
+    (
+        *("instance_name", "name", "service_offering_id", "removed", "update_time", "update_count"),
+        *("power_state", "hypervisor_type", "domain_id", "uuid"),
+    ),
+    (("instance_name", "state"), ("instance_name", "host_id"), ("service_offering_id", "state", "host_id")),
+    where=_GPU_VMS,
+)
+OFFERINGS = Table("service_offering", ("id", "vgpu_profile_id", "gpu_count"), ("uuid",), (("id", "gpu_count"),))
+CARDS = Table("gpu_card", ("id",), ("device_name", "vendor_id", "uuid"), (("id", "device_name", "vendor_name"),))
+PROFILES = Table("vgpu_profile", ("id", "name"), ("uuid",), (("card_id", "max_vgpu_per_pgpu"), ("card_id", "name")))
+DOMAIN_SETTINGS = Table(
+    "domain_details", ("domain_id", "name", "value"), (), (("domain_id", "name", "value"),), _OUR_SETTINGS, True
+)
+SETTINGS = Table("configuration", ("name", "value"), (), (("name", "value"),), _OUR_SETTINGS, True)
+
+# In the order of reading, and of trying a header: the version says whether to expect gpu_device.
+TABLES = {
+    table.name: table for table in (VERSION, DEVICES, HOSTS, VMS, OFFERINGS, CARDS, PROFILES, DOMAIN_SETTINGS, SETTINGS)
+}
+
+
+def predates_gpus(version: str | None) -> bool:
+    """True only for a version that is known to be older than 4.21."""
+    numbers = re.match(r"(\d{1,4})\.(\d{1,4})", version or "")
+    return numbers is not None and (int(numbers[1]), int(numbers[2])) < (4, 21)
+
+
+def read_grant(table: Table, database: str, account: str) -> str:
+    return f"GRANT SELECT ({', '.join(table.columns)}) ON {database}.{table.name} TO {account};"
+
+
+def read_grants(database: str, account: str) -> list[str]:
+    """Enough for every finding but one. The settings tables are left out because they also hold secrets."""
+    return [
+        read_grant(table, database, account) for table in TABLES.values() if table not in (SETTINGS, DOMAIN_SETTINGS)
+    ]
+
+
+def write_grant(database: str, account: str) -> str:
+    return f"GRANT UPDATE ({', '.join(WRITABLE)}) ON {database}.gpu_device TO {account};"
