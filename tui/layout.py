@@ -1,0 +1,105 @@
+"""Lays a page out as lines. Nothing is cut off, and every control character becomes visible here."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
+
+from rich.cells import cell_len, chop_cells
+
+from gpudrift.model.text import printable
+from gpudrift.tui.columns import GAP, shrink
+from gpudrift.tui.page import Beside, Block, Grid, Heading, Page, Paragraph, Verbatim
+from gpudrift.tui.spans import Line, Span, Tone, fit_line, text_of, width_of
+
+_WORDS = re.compile(r" +|[^ ]+")
+_READABLE = 110  # prose wider than this is hard to follow
+
+
+def lay_out(blocks: Iterable[Block], width: int) -> Iterator[Line]:
+    width = max(width, 8)
+    for block in blocks:
+        match block:
+            case Heading(text):
+                yield from wrap([Span(text.upper(), Tone.ACCENT)], width)
+            case Paragraph(line, lead):
+                indent = cell_len(lead.text)
+                for number, part in enumerate(wrap(line, max(4, min(width, _READABLE) - indent))):
+                    yield [Span(" " * indent) if number else lead, *part]
+            case Verbatim():
+                yield from _verbatim(block, width)
+            case Grid():
+                yield from _grid(block, width)
+            case Beside():
+                yield from _beside(block, width)
+
+
+def wrap(line: Line, width: int) -> list[list[Span]]:
+    spans = safe(line)
+    if width_of(spans) <= width:
+        return [spans]
+    lines: list[list[Span]] = [[]]
+    left = width
+    for text, tone, _ in spans:
+        for word in _WORDS.findall(text):
+            for piece in chop_cells(word, width):
+                if cell_len(piece) > left:
+                    if lines[-1] and lines[-1][-1].text.isspace():
+                        lines[-1].pop()
+                    lines.append([])
+                    left = width
+                if lines[-1] or not piece.isspace():
+                    lines[-1].append(Span(piece, tone))
+                    left -= cell_len(piece)
+    return lines
+
+
+def safe(line: Line) -> list[Span]:
+    return [Span(printable(span.text), span.tone) for span in line]
+
+
+def plain_text(page: Page) -> str:
+    """For the clipboard or a file: wide enough that no command or raw line is broken."""
+    blocks = [inner for block in page.blocks for inner in _stacked(block)]
+    lines = [safe(page.title), (), *lay_out(blocks, 1_000_000)]
+    return "".join(text_of(line).rstrip() + "\n" for line in lines)
+
+
+def _stacked(block: Block) -> Sequence[Block]:
+    return [inner for part in block.parts for inner in part] if isinstance(block, Beside) else [block]
+
+
+def _verbatim(block: Verbatim, width: int) -> Iterator[Line]:
+    for text in block.text.splitlines():
+        for number, piece in enumerate(chop_cells(printable(text.expandtabs(4)), width - 2) or [""]):
+            yield [Span("↪ ", Tone.RULE) if number else Span(block.lead, Tone.DIM), Span(piece, block.tone)]
+
+
+def _grid(grid: Grid, width: int) -> Iterator[Line]:
+    header = [[Span(title, Tone.DIM) for title in grid.header]] if grid.header and grid.rows else []
+    rows = [safe(row) for row in (*header, *grid.rows)]
+    if not rows:
+        return
+    wanted = [max(cell_len(cell.text) for cell in column) for column in zip(*rows, strict=True)]
+    widths = shrink(wanted, [2] * len(wanted), width - GAP * (len(wanted) - 1))
+    first_figure = len(widths) - grid.figures
+    for row in rows:
+        cells = [
+            wrap([cell._replace(text=cell.text.rjust(size)) if index >= first_figure else cell], size)
+            for index, (cell, size) in enumerate(zip(row, widths, strict=True))
+        ]
+        yield from _joined(cells, widths, Span(" " * GAP))
+
+
+def _beside(block: Beside, width: int) -> Iterator[Line]:
+    across = max(1, min(len(block.parts), (width + 3) // (block.least + 3)))
+    size = (width + 3) // across - 3
+    for start in range(0, len(block.parts), across):
+        parts = [list(lay_out(part, size)) for part in block.parts[start : start + across]]
+        if start:
+            yield ()
+        yield from _joined(parts, [max(map(width_of, part), default=0) for part in parts], Span(" │ ", Tone.RULE))
+
+
+def _joined(parts: Sequence[Sequence[Line]], widths: Sequence[int], between: Span) -> Iterator[Line]:
+    for pieces in zip_longest(*parts, fillvalue=()):
+        yield [span for piece, size in zip(pieces, widths, strict=True) for span in (between, *fit_line(piece, size))][1:]

@@ -1,0 +1,126 @@
+"""What one view shows of its sheet: the order, the filter, the folds and the cursor."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from gpudrift.model.text import natural_key
+from gpudrift.tui.query import Query
+from gpudrift.tui.sheet import Column, Holds, Row, Sheet, measured
+from gpudrift.tui.spans import Tone
+
+_SLICE = 500  # rows sorted between two chances for a key press
+_FEW = 400  # up to this many matches, columns are fitted to them
+_RANKS = {tone.value: rank for rank, tone in enumerate(Tone)}
+
+
+class Order(NamedTuple):
+    title: str  # of the column, whose position moves as sources answer
+    reverse: bool = False
+
+
+class Listing:
+    def __init__(self, folded: bool) -> None:
+        self.sheet = Sheet()
+        self.query = Query()
+        self.columns: tuple[Column, ...] = ()
+        self.shown: Sequence[Row] = ()
+        self.cursor = 0
+        self.folded = folded  # how a row with children starts
+        self._toggled: set[str] = set()
+
+    @property
+    def current(self) -> Row | None:
+        return self.shown[self.cursor] if self.shown else None
+
+    def is_open(self, row: Row) -> bool:
+        return bool(self.query.words) or (row.key in self._toggled) == self.folded
+
+    def load(self, sheet: Sheet) -> None:
+        self.sheet = sheet
+        self._arrange()
+
+    def filter(self, query: Query) -> None:
+        self.query = query
+        if not self._arrange() or query.words:
+            self.cursor = next((index for index, row in enumerate(self.shown) if row.terms), 0)
+
+    def fold(self, opened: bool | None = None) -> None:
+        """Opens, closes or toggles the family under the cursor."""
+        if self.query.words or not (row := self.current):
+            return
+        if row.parent and not opened:
+            self._seek(row.parent)
+            row = self.shown[self.cursor]
+        if row.children and self.is_open(row) != opened:
+            self._toggled ^= {row.key}
+            self._arrange()
+
+    def move_to(self, index: int) -> None:
+        self.cursor = max(0, min(index, len(self.shown) - 1))
+
+    def _arrange(self) -> bool:
+        """Whether the cursor's item is still there."""
+        before = self.current
+        shown = []
+        for row in self.query.narrow(self.sheet.rows):
+            shown.append(row)
+            if row.children and self.is_open(row):
+                shown += row.children
+        self.shown = shown
+        few = self.query.words and 0 < len(shown) <= _FEW
+        self.columns = measured(self.sheet.columns, shown) if few else self.sheet.columns
+        self.move_to(self.cursor)
+        return before is not None and (self._seek(before.key) or self._follow(before))
+
+    def _follow(self, row: Row) -> bool:
+        """Finds a row that has become part of a folded group, or the group that it has left."""
+        for index, top in enumerate(self.shown if self.folded else ()):
+            if top.key == row.parent or any(child.key == row.key for child in top.children):
+                self.cursor = index
+                if top.key != row.parent and not self.is_open(top):
+                    self.fold(True)
+                    self._seek(row.key)
+                return True
+        return False
+
+    def _seek(self, key: str) -> bool:
+        if (row := self.current) and row.key == key:
+            return True
+        for index, row in enumerate(self.shown):
+            if row.key == key:
+                self.cursor = index
+                return True
+        return False
+
+
+async def ordered(sheet: Sheet, order: Order | None) -> Sheet:
+    """Sorts in slices, so that keys are answered meanwhile. Children stay under their parent."""
+    titles = [column.title for column in sheet.columns]
+    if order is None or order.title not in titles:
+        return sheet
+    index = titles.index(order.title)
+    return replace(sheet, rows=await _sorted(sheet.rows, index, sheet.columns[index].holds, order.reverse))
+
+
+async def _sorted(rows: Sequence[Row], index: int, holds: Holds, reverse: bool) -> list[Row]:
+    alike: dict[str, list[Row]] = {}
+    keys: dict[str, list[str | int]] = {}
+    for position, row in enumerate(rows, 1):
+        if len(row.children) > 1:
+            row = replace(row, children=tuple(await _sorted(row.children, index, holds, reverse)))
+        value = row.cells[index]
+        if value and holds is Holds.STATE:
+            value = f"{_RANKS[row.tones[index]]} {value}"
+        if value not in alike:
+            alike[value] = []
+            keys[value] = natural_key(value.replace(",", "").lower())
+        alike[value].append(row)
+        if position % _SLICE == 0:
+            await asyncio.sleep(0)
+    blank = alike.pop("", [])  # unknown is neither high nor low, so it always comes last
+    largest_first = holds in (Holds.NUMBER, Holds.TIME)
+    values = sorted(alike, key=keys.__getitem__, reverse=reverse != largest_first)
+    return [row for value in values for row in alike[value]] + blank

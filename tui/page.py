@@ -1,0 +1,68 @@
+"""A page of detail, as blocks that can be laid out at any width."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from gpudrift.tui.spans import Line, Span, Tone
+
+
+class Heading(Struct, frozen=True):
+    text: str
+
+
+class Paragraph(Struct, frozen=True):
+    line: Line = ()
+    lead: Span = Span("")  # a mark or label; the text wraps beside it
+
+
+class Verbatim(Struct, frozen=True):
+    """Raw output or a command: its spaces and line ends are kept."""
+
+    text: str
+    lead: str = "│ "
+    tone: str = Tone.PLAIN
+
+
+class Grid(Struct, frozen=True):
+    """Cells that wrap, so that an identifier can always be read whole."""
+
+    rows: Sequence[Line]
+    header: Sequence[str] = ()
+    figures: int = 0  # how many of the last columns are aligned right
+
+
+class Beside(Struct, frozen=True):
+    """Side by side where there is room, otherwise one under the other."""
+
+    parts: Sequence[Sequence["Block"]]
+    least: int = 22
+
+
+Block = Heading | Paragraph | Verbatim | Grid | Beside
+
+
+class Page(Struct, frozen=True):
+    title: Line
+    blocks: Sequence[Block] = ()
+    commands: Sequence[str] = ()  # that show the same
+    # What the action keys act on.
+    finding: str | None = None
+    host: str | None = None
+    attempt: str | None = None
+
+
+BLANK = Paragraph()
+
+
+def say(text: str, tone: str = Tone.PLAIN, mark: Span | None = None) -> Paragraph:
+    return Paragraph([Span(text, tone)], Span(mark.text + " ", mark.tone) if mark else Span(""))
+
+
+def fields(*pairs: tuple[str, object]) -> Grid:
+    """Labels and values. A value that is unknown is left out."""
+    return Grid([(Span(label, Tone.DIM), Span(str(value))) for label, value in pairs if value not in (None, "")])
+
+
+def section(title: str, blocks: Sequence[Block]) -> list[Block]:
+    return [BLANK, Heading(title), *blocks] if blocks else []

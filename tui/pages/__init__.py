@@ -1,0 +1,1 @@
+"""Pure builders that turn one result into a page of detail."""

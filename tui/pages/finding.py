@@ -1,0 +1,99 @@
+"""The proof of a finding: the sources side by side, the known cause, the raw lines and the commands."""
+
+from collections.abc import Sequence
+
+from gpudrift.model.findings import Evidence, Finding
+from gpudrift.model.text import count
+from gpudrift.report.groups import Group
+from gpudrift.report.hosts import fold_hosts
+from gpudrift.tui.marks import SEVERITIES, labelled
+from gpudrift.tui.page import BLANK, Beside, Block, Page, Paragraph, Verbatim, fields, say, section
+from gpudrift.tui.spans import Span, Tone
+
+_BULLET = Span("•", Tone.DIM)
+
+
+def finding_page(finding: Finding) -> Page:
+    where = f"  {finding.host or 'no host'} · {finding.source} · {finding.confidence}"
+    return _page(finding, Span(where, Tone.DIM), [say(finding.summary, Tone.STRONG)])
+
+
+def group_page(group: Group) -> Page:
+    """What the findings share, with the first one as the example."""
+    first = group.findings[0]
+    where = f"  {group.extent} · {group.source} · {group.confidence}"
+    lead = Paragraph([Span(f"{first.host or first.id}: ", Tone.DIM), Span(first.summary, Tone.STRONG)])
+    others = [say(fold_hosts(group.hosts)), say("In the list, → shows each host's own finding.", Tone.DIM)]
+    return _page(first, Span(where, Tone.DIM), [lead], section(count(len(group.findings), "finding"), others))
+
+
+def _page(finding: Finding, where: Span, lead: Sequence[Block], more: Sequence[Block] = ()) -> Page:
+    blocks = [
+        *lead,
+        *_caveats(finding),
+        BLANK,
+        Beside(_side_by_side(finding.evidence), least=30),
+        *section("Known cause", _cause(finding)),
+        *section("What to do", _advice(finding)),
+        *more,
+        *section("Raw evidence", _raw(finding.evidence)),
+        *section("Finding", [_particulars(finding)]),
+    ]
+    commands = list(dict.fromkeys(evidence.command for evidence in finding.evidence if evidence.command))
+    title = [labelled(SEVERITIES[finding.severity], finding.rule), where]
+    return Page(title, blocks, commands, finding=finding.id, host=finding.host)
+
+
+def _caveats(finding: Finding) -> list[Block]:
+    notes = [f"Not checked: {piece}" for piece in finding.unchecked]
+    notes += [f"The source has undone repair {finding.reverts}."] if finding.reverts else []
+    notes += [f"Silenced: {finding.silenced}"] if finding.silenced else []
+    return [say(note, Tone.WARNING) for note in notes]
+
+
+def _side_by_side(evidence: Sequence[Evidence]) -> list[list[Block]]:
+    by_source: dict[str, list[Block]] = {}
+    for said in evidence:
+        when = Span(f"  {said.at}" if said.at else "", Tone.DIM)
+        part = by_source.setdefault(said.source, [Paragraph([Span(f"{said.source} says", Tone.ACCENT), when])])
+        part.append(say(said.says, mark=_BULLET))
+    return list(by_source.values())
+
+
+def _cause(finding: Finding) -> list[Block]:
+    if not (cause := finding.cause):
+        return []
+    return [say(cause.title), fields(("Upstream", cause.ticket), ("Fixed in", cause.fixed_in))]
+
+
+def _advice(finding: Finding) -> list[Block]:
+    advice = dict.fromkeys((finding.advice, finding.cause.advice if finding.cause else None))
+    blocks: list[Block] = [say(text) for text in advice if text]
+    if finding.actions:
+        blocks.append(Paragraph([Span("x", Tone.ACCENT), Span(f" shows the plan for {' or '.join(finding.actions)}.")]))
+    return blocks
+
+
+def _raw(evidence: Sequence[Evidence]) -> list[Block]:
+    by_command: dict[tuple[str, str], dict[str, None]] = {}
+    for said in evidence:
+        if said.command or said.raw:
+            by_command.setdefault((said.source, said.command), {})[said.raw] = None
+    blocks: list[Block] = []
+    for (source, command), raws in by_command.items():
+        head = Verbatim(command, "$ ", Tone.STRONG) if command else say(source, Tone.STRONG)
+        blocks += [BLANK, head, *map(Verbatim, raws)]
+    return blocks[1:]
+
+
+def _particulars(finding: Finding) -> Block:
+    owners = [f"{it.kind} {it.name}" + (f" ({it.user})" if it.user else "") for it in finding.owners]
+    return fields(
+        ("Id", finding.id),
+        ("Severity", finding.severity),
+        ("GPUs", f"{finding.gpus:,}"),
+        ("Devices", " ".join(finding.devices)),
+        ("Owners", ", ".join(owners)),
+        ("Ledger", ", ".join(finding.ledgers)),
+        ("First seen", finding.first_seen),
+    )

@@ -1,0 +1,67 @@
+"""One device: a row for each source, and the chain from each process to its owner."""
+
+import shlex
+from collections.abc import Sequence
+
+from gpudrift.model.findings import Finding
+from gpudrift.model.gpus import Gpu, Process
+from gpudrift.tui.marks import GPU_STATES, SEVERITIES, labelled
+from gpudrift.tui.page import Block, Grid, Page, Paragraph, fields, section
+from gpudrift.tui.rows.inventory import view_cell
+from gpudrift.tui.spans import Span, Tone
+
+
+def gpu_page(gpu: Gpu, findings: Sequence[Finding]) -> Page:
+    title = [Span(f"{gpu.host} {gpu.key}  ", Tone.STRONG), labelled(GPU_STATES[gpu.state], gpu.state)]
+    blocks = [
+        *gpu_blocks(gpu),
+        *section("Drift", [finding_line(finding) for finding in findings]),
+        *section("Device", [identity(gpu)]),
+    ]
+    command = shlex.join(["gpudrift", "why", gpu.uuid or gpu.host])
+    return Page(title, blocks, [command], finding=findings[0].id if findings else None, host=gpu.host)
+
+
+def gpu_blocks(gpu: Gpu) -> list[Block]:
+    views = [
+        (
+            Span(view.source + (f" ({view.ledger})" if view.ledger else ""), Tone.ACCENT),
+            view_cell(view),
+            Span("; ".join(filter(None, (", ".join(view.owners), view.detail)))),
+        )
+        for view in gpu.views
+    ]
+    return [Grid(views), *map(_chain, gpu.processes)]
+
+
+def finding_line(finding: Finding) -> Paragraph:
+    mark = SEVERITIES[finding.severity]
+    line = [Span(finding.rule, mark.tone), Span(f" {finding.host or ''}: {finding.summary}"), Span(f" {finding.id}", Tone.DIM)]
+    return Paragraph(line, Span(f"{mark.text} ", mark.tone))
+
+
+def identity(gpu: Gpu) -> Grid:
+    used = "?" if gpu.memory_used_mib is None else f"{gpu.memory_used_mib:,}"
+    return fields(
+        ("Model", " ".join(filter(None, (gpu.model, gpu.profile)))),
+        ("Address", gpu.address),
+        ("UUID", gpu.uuid),
+        ("Part of", gpu.parent and f"{gpu.parent} ({gpu.kind})"),
+        ("Memory", gpu.memory_mib and f"{used} of {gpu.memory_mib:,} MiB used"),
+        ("Utilisation", None if gpu.utilization is None else f"{gpu.utilization}%"),
+        ("Health", gpu.health),
+        ("Tool's index", gpu.index),
+        ("Minor number", gpu.minor),
+        ("Serial", gpu.serial),
+        ("Driver", " ".join(filter(None, (gpu.driver, gpu.driver_version)))),
+    )
+
+
+def _chain(process: Process) -> Paragraph:
+    notes = [process.user, process.memory_mib and f"{process.memory_mib:,} MiB", process.resident and "belongs here"]
+    own = " ".join(filter(None, (process.pid and f"pid {process.pid}", process.name)))
+    line = [
+        Span(" → ".join(filter(None, (own, *process.chain))), Tone.DIM if process.resident else Tone.STRONG),
+        Span(f"  {', '.join(str(note) for note in notes if note)}", Tone.DIM),
+    ]
+    return Paragraph(line, Span("└ ", Tone.DIM))

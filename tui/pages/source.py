@@ -1,0 +1,32 @@
+"""One source: what went wrong, on which hosts, and the fix."""
+
+from gpudrift.model.findings import SourceStatus
+from gpudrift.report.hosts import fold_hosts
+from gpudrift.tui.marks import SOURCE_STATES, labelled
+from gpudrift.tui.page import BLANK, Block, Page, fields, say, section
+from gpudrift.tui.spans import Span, Tone
+
+
+def source_page(source: SourceStatus) -> Page:
+    mark = SOURCE_STATES[source.status]
+    blocks: list[Block] = []
+    for problem in source.problems:
+        details = fields(("  Hosts", fold_hosts(problem.hosts)), ("  Fix", problem.fix))
+        blocks += [say(problem.cause, Tone.STRONG, mark), details, BLANK]
+    blocks.append(
+        fields(
+            ("Kind", source.kind),
+            ("Cluster", source.identity),
+            ("Version", source.version),
+            ("Read at", source.read_at),
+            ("Took", None if source.duration_seconds is None else f"{source.duration_seconds:.2f} s"),
+        )
+    )
+    blocks += section("Notes", [say(note) for note in source.notes])
+    return Page([Span(f"{source.name}  ", Tone.STRONG), labelled(mark, source.status)], blocks, ["gpudrift doctor"])
+
+
+def unchecked_page(unchecked: tuple[str, ...]) -> Page:
+    blocks = [say(piece, mark=Span("•", Tone.DIM)) for piece in unchecked]
+    note = say("Nobody asked to read these. That is no failure, but drift that only they show is not seen.", Tone.DIM)
+    return Page([Span("Not checked", Tone.STRONG)], [*blocks, BLANK, note], ["gpudrift doctor"])

@@ -1,0 +1,1 @@
+"""Pure builders that turn results into the rows of each view."""

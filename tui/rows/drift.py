@@ -1,0 +1,70 @@
+"""Drift: a row for each cause, worst first, and under it a row for each host."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from gpudrift.model.findings import Confidence, Finding
+from gpudrift.model.gpus import Gpu
+from gpudrift.report.groups import Group
+from gpudrift.report.hosts import fold_hosts
+from gpudrift.tui.marks import SEVERITIES, labelled
+from gpudrift.tui.rows.terms import Spellings
+from gpudrift.tui.sheet import Column, Holds, Row, Sheet, row, sheet, time_cell
+from gpudrift.tui.spans import Span, Tone
+
+_HOSTS_WIDTH = 26
+COLUMNS = (
+    Column("SEVERITY", Holds.STATE),
+    Column("DRIFT"),
+    Column("HOSTS", least=12, most=_HOSTS_WIDTH),
+    Column("SOURCE", least=8, most=20),
+    Column("GPUS", Holds.NUMBER),
+    Column("SEEN", Holds.TIME),
+    Column("WHAT HAPPENED", least=30, optional=True),
+)
+
+
+def drift_sheet(groups: Iterable[Group], gpus_of: Callable[[Finding], Sequence[Gpu]], spellings: Spellings) -> Sheet:
+    def finding_row(finding: Finding, cells: Sequence[Span], parent: str | None = None) -> Row:
+        words = [finding.id, finding.rule, finding.source, *finding.devices, *spellings.of_host(finding.host)]
+        words += [finding.summary, finding.cause.title if finding.cause else "", *finding.ledgers]
+        owners = [name for owner in finding.owners for name in (owner.id, f"{owner.kind} {owner.name}", owner.user)]
+        states = [finding.severity, finding.confidence, "silenced" if finding.silenced else "drifted"]
+        facets = {"source": [finding.source], "rule": [finding.rule], "state": states}
+        return row(finding.id, cells, [*words, *owners, *spellings.of_gpus(gpus_of(finding))], facets, parent=parent)
+
+    rows = []
+    for group in groups:
+        if len(group.findings) == 1:
+            rows.append(finding_row(group.findings[0], _group_cells(group)))
+        else:
+            children = [finding_row(finding, _host_cells(finding), group.key) for finding in group.findings]
+            rows.append(row(group.key, _group_cells(group), children=children))
+    return sheet(COLUMNS, rows)
+
+
+def _group_cells(group: Group) -> list[Span]:
+    first = group.findings[0]
+    ink = Tone.DIM if first.silenced else Tone.PLAIN
+    doubt = "?" if group.confidence is Confidence.SUSPECTED else ""
+    several = group.cause.title if group.cause else f"{group.extent}; {first.host or first.id}: {first.summary}"
+    return [
+        Span("· silenced", Tone.DIM) if first.silenced else labelled(SEVERITIES[group.severity], group.severity),
+        Span(group.rule + doubt, Tone.DIM if first.silenced else Tone.STRONG),
+        Span(fold_hosts(group.hosts, _HOSTS_WIDTH), ink),
+        Span(group.source, ink),
+        Span(f"{group.gpus:,}", ink),
+        time_cell(group.first_seen),
+        Span(several if group.findings[1:] else first.summary, Tone.DIM),
+    ]
+
+
+def _host_cells(finding: Finding) -> list[Span]:
+    return [
+        Span(""),
+        Span(f"└ {finding.id}", Tone.DIM),
+        Span(finding.host or ""),
+        Span(""),
+        Span(f"{finding.gpus:,}"),
+        time_cell(finding.first_seen),
+        Span(finding.summary, Tone.DIM),
+    ]

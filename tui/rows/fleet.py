@@ -1,0 +1,96 @@
+"""Fleet: a tile for each host under the sources that offer it, and totals by source and model."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+from gpudrift.model.gpus import Gpu, GpuState, ViewState
+from gpudrift.model.text import count, natural_key
+from gpudrift.tui.marks import GPU_STATES
+from gpudrift.tui.page import Grid, Page
+from gpudrift.tui.rows.inventory import families
+from gpudrift.tui.rows.terms import Spellings, gpu_facets
+from gpudrift.tui.sheet import Column, Holds, Row, Sheet, row
+from gpudrift.tui.spans import Span, Tone
+
+NO_LEDGER = "no ledger"
+COLUMNS = (
+    Column("HOST", width=1),
+    Column("", width=1),  # a cell for each card
+    Column("DRIFTED", Holds.NUMBER, width=1),
+    Column("FREE", Holds.NUMBER, width=1),
+)
+_SAID = (ViewState.FREE, ViewState.HELD, ViewState.FENCED)
+# A split card shows the first of these that it or any of its partitions is in.
+_PRECEDENCE = (GpuState.DRIFTED, GpuState.HELD, GpuState.FENCED, GpuState.FREE, GpuState.UNKNOWN)
+
+
+class FleetRows:
+    def __init__(self, rules: Mapping[str, str], spellings: Spellings) -> None:
+        self._rules = rules
+        self._spellings = spellings
+        self._hosts: dict[str, list[Row]] = defaultdict(list)
+        self._cards: dict[str, Counter[GpuState]] = defaultdict(Counter)
+        self._said: dict[tuple[str, str], Counter[ViewState]] = defaultdict(Counter)
+        self._true: dict[tuple[str, str], Counter[GpuState]] = defaultdict(Counter)
+
+    def add_host(self, gpus: Sequence[Gpu]) -> None:
+        host = gpus[0].host
+        ledgers = dict.fromkeys(view.source for gpu in gpus for view in gpu.views if view.ledger)
+        heading = " + ".join(ledgers) or NO_LEDGER
+        states = [self._add_card(family) for family in families(gpus)]
+        self._cards[heading].update(states)
+        drifted = states.count(GpuState.DRIFTED)
+        cells = [
+            Span(host, Tone.CRITICAL if drifted else Tone.DIM),
+            Span("".join(GPU_STATES[state].text for state in states)),
+            Span(str(drifted)),
+            Span(str(states.count(GpuState.FREE))),
+        ]
+        words = [*self._spellings.of_host(host), *self._spellings.of_gpus(gpus)]
+        self._hosts[heading].append(row(host, cells, words, gpu_facets(gpus, self._rules), parent=f"\0{heading}"))
+
+    def sheet(self) -> Sheet:
+        rows = []
+        for heading in sorted(self._hosts, key=lambda name: (name == NO_LEDGER, natural_key(name))):
+            hosts, cards = self._hosts[heading], self._cards[heading]
+            counts = ", ".join(f"{cards[state]:,} {state}" for state in GpuState if cards[state])
+            summary = f"{count(len(hosts), 'host')} · {counts}"
+            cells = [Span(heading), Span(summary), Span(str(cards[GpuState.DRIFTED])), Span(str(cards[GpuState.FREE]))]
+            rows.append(row(f"\0{heading}", cells, children=hosts))
+        return Sheet(COLUMNS, rows, sum(map(len, self._hosts.values())))
+
+    def totals(self) -> Page:
+        """Each pair of figures is what the ledger says and then what is true."""
+        order = sorted(self._true, key=lambda pair: (-self._true[pair][GpuState.DRIFTED], pair))
+        header = ("SOURCE", "MODEL", "GPUS", "FREE", "HELD", "FENCED", "DRIFTED", "UNKNOWN")
+        grid = Grid([self._total(*pair) for pair in order], header, figures=6)
+        legend = [span for state, mark in GPU_STATES.items() for span in (mark, Span(f" {state}  ", Tone.DIM))]
+        return Page([*legend, Span("ledger → true", Tone.STRONG)], [grid])
+
+    def _add_card(self, family: Sequence[Gpu]) -> GpuState:
+        card = family[0]
+        state = min((gpu.state for gpu in family), key=_PRECEDENCE.index) if family[1:] else card.state
+        said: dict[str, set[ViewState]] = defaultdict(set)
+        for gpu in family:
+            for view in gpu.views:
+                if view.ledger:
+                    said[view.source].add(view.state)
+        for source in list(said) or [NO_LEDGER]:
+            pair = (source, card.model or "unknown model")
+            self._true[pair][state] += 1
+            told = (each for each in (ViewState.HELD, ViewState.FENCED, ViewState.FREE) if each in said[source])
+            self._said[pair][next(told, ViewState.UNKNOWN)] += 1
+        return state
+
+    def _total(self, source: str, model: str) -> list[Span]:
+        said, true = self._said[source, model], self._true[source, model]
+        cells = [Span(source), Span(model, Tone.DIM), Span(f"{true.total():,}")]
+        for state in _SAID:
+            claimed, found = said[state], true[GpuState(state)]
+            differs = claimed != found and source != NO_LEDGER
+            cells.append(Span(f"{claimed:,} → {found:,}", Tone.WARNING) if differs else _figure(found, Tone.PLAIN))
+        return [*cells, _figure(true[GpuState.DRIFTED], Tone.CRITICAL), _figure(true[GpuState.UNKNOWN], Tone.WARNING)]
+
+
+def _figure(number: int, tone: Tone) -> Span:
+    return Span(f"{number:,}", tone if number else Tone.DIM)

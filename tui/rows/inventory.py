@@ -1,0 +1,97 @@
+"""Inventory: a row for each device, partitions under their card, and a column for each source."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from gpudrift.model.gpus import Gpu, View, ViewState
+from gpudrift.tui.marks import GPU_STATES, VIEW_TONES, labelled
+from gpudrift.tui.rows.terms import Spellings, gpu_facets
+from gpudrift.tui.sheet import Column, Holds, Row, Sheet, row, sheet
+from gpudrift.tui.spans import Span, Tone
+
+_STATES = {state: labelled(mark, state) for state, mark in GPU_STATES.items()}
+_SILENT = Span("")
+
+
+def gpu_key(gpu: Gpu) -> str:
+    return f"{gpu.host}\0{gpu.key}"
+
+
+def families(gpus: Iterable[Gpu]) -> list[list[Gpu]]:
+    """One host's cards, each followed by its partitions. A partition whose card nobody lists stands alone."""
+    by_key: dict[str, list[Gpu]] = {}
+    found = []
+    for gpu in gpus:
+        family = by_key.get(gpu.parent or "")
+        if family is None:
+            found.append(family := [])
+        family.append(gpu)
+        by_key[gpu.key] = family
+    return found
+
+
+class InventoryRows:
+    def __init__(self, sources: Sequence[str], rules: Mapping[str, str], spellings: Spellings) -> None:
+        self._sources = {name: position for position, name in enumerate(sources)}
+        self._rules = rules
+        self._spellings = spellings
+        self._rows: list[Row] = []
+
+    def add_host(self, gpus: Sequence[Gpu]) -> None:
+        for card, *partitions in families(gpus):
+            children = [self._row(partition, parent=gpu_key(card)) for partition in partitions]
+            self._rows.append(self._row(card, children))
+
+    def sheet(self) -> Sheet:
+        columns = [
+            Column("HOST", least=12, most=32),
+            Column("DEVICE", least=14, most=16),
+            Column("STATE", Holds.STATE),
+            *(Column(name.upper(), Holds.STATE, least=8, most=20) for name in self._sources),
+            Column("MEMORY", Holds.NUMBER),
+            Column("UTIL", Holds.NUMBER),
+            Column("MODEL", least=12, most=24),
+            Column("WHO", least=24),
+        ]
+        return sheet(columns, self._rows)
+
+    def _row(self, gpu: Gpu, children: Sequence[Row] = (), parent: str | None = None) -> Row:
+        views = [_SILENT] * len(self._sources)
+        for view in gpu.views:
+            position = self._sources[view.source]
+            if views[position].tone != Tone.CLASH:  # of a source's several ledgers, the one that disagrees
+                views[position] = view_cell(view)
+        cells = [
+            Span(gpu.host, Tone.DIM if parent else Tone.PLAIN),
+            Span(f"└ {gpu.key}" if parent else gpu.key),
+            _STATES[gpu.state],
+            *views,
+            Span(_memory(gpu)),
+            Span("" if gpu.utilization is None else f"{gpu.utilization}%"),
+            Span(gpu.profile or gpu.model or "", Tone.DIM),
+            Span(_who(gpu)),
+        ]
+        words = [*self._spellings.of_host(gpu.host), gpu.kind, *gpu.findings, *self._spellings.of_gpus([gpu])]
+        return row(gpu_key(gpu), cells, [gpu.key, *words], gpu_facets([gpu], self._rules), children, parent)
+
+
+def view_cell(view: View) -> Span:
+    if view.disagrees:
+        return Span(f"≠{view.state}", Tone.CLASH)
+    quiet = view.state in (ViewState.FREE, ViewState.IDLE, ViewState.PRESENT, ViewState.ABSENT)
+    return Span(view.state, VIEW_TONES.get(view.state, Tone.DIM if quiet else Tone.PLAIN))
+
+
+def _memory(gpu: Gpu) -> str:
+    if gpu.memory_mib is None:
+        return ""
+    used = "?" if gpu.memory_used_mib is None else round(gpu.memory_used_mib / 1024)
+    return f"{used}/{round(gpu.memory_mib / 1024)}G"
+
+
+def _who(gpu: Gpu) -> str:
+    """The chain from the first process to its owner; without one, whom the ledgers name."""
+    if working := [process for process in gpu.processes if not process.resident]:
+        first = working[0]
+        own = " ".join(str(part) for part in (first.pid, first.name) if part)
+        return " → ".join(filter(None, (own, *first.chain))) + (f" +{len(working) - 1}" if working[1:] else "")
+    return ", ".join(dict.fromkeys(owner for view in gpu.views for owner in view.owners))

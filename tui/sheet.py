@@ -1,0 +1,109 @@
+"""The rows of one view, in the compact form that the interface holds 100,000 of."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from enum import Enum, StrEnum, auto
+
+from msgspec import Struct
+from msgspec.structs import replace
+from rich.cells import cell_len
+
+from gpudrift.model.identifiers import parse_uuid
+from gpudrift.model.text import parse_time, printable
+from gpudrift.tui.spans import Span, Tone
+
+FACETS = {"source": "\x01", "rule": "\x02", "state": "\x03"}
+
+
+class ViewName(StrEnum):
+    DRIFT = "drift"
+    FLEET = "fleet"
+    INVENTORY = "inventory"
+    SOURCES = "sources"
+    HISTORY = "history"
+
+
+class Holds(Enum):
+    TEXT = auto()
+    NUMBER = auto()
+    STATE = auto()  # sorts by tone, worst first
+    TIME = auto()  # epoch seconds, drawn as an age
+
+
+class Column(Struct, frozen=True):
+    title: str
+    holds: Holds = Holds.TEXT
+    least: int | None = None  # how far it may shrink; None: not at all
+    most: int = 200
+    optional: bool = False  # left out where it does not fit
+    width: int = 0  # of its widest cell; a column with nothing in it is not drawn
+
+
+class Row(Struct, frozen=True, gc=False):
+    key: str  # the same from one refresh to the next
+    text: str  # the cells, between tabs
+    tones: str  # a letter for each cell
+    terms: str = ""  # what the filter searches, in lower case
+    uuids: str = ""  # kept apart, since a short number would match some UUID by chance
+    children: tuple["Row", ...] = ()
+    parent: str | None = None
+
+    @property
+    def cells(self) -> list[str]:
+        return self.text.split("\t")
+
+
+class Sheet(Struct, frozen=True):
+    columns: tuple[Column, ...] = ()
+    rows: Sequence[Row] = ()
+    size: int = 0  # how many things it lists, children included and headings not
+
+
+def row(
+    key: str,
+    cells: Sequence[Span],
+    words: Iterable[str | None] = (),
+    facets: Mapping[str, Iterable[str]] | None = None,
+    children: Iterable[Row] = (),
+    parent: str | None = None,
+) -> Row:
+    """The one way to make a row, so that no cell holds a control character. One without words is a heading."""
+    terms, uuids = [], []
+    for word in dict.fromkeys(words):
+        if word:
+            (uuids if len(word) >= 36 and parse_uuid(word) else terms).append(word)
+    for facet, values in (facets or {}).items():
+        terms += [FACETS[facet] + value for value in dict.fromkeys(values)]
+    return Row(
+        key,
+        "\t".join([printable(cell.text) for cell in cells]),
+        "".join([cell.tone for cell in cells]),
+        f" {' '.join(terms)} ".lower() if terms else "",
+        " ".join(uuids).lower(),
+        tuple(children),
+        parent,
+    )
+
+
+def with_children(rows: Iterable[Row]) -> list[Row]:
+    return [each for top in rows for each in (top, *top.children)]
+
+
+def measured(columns: Sequence[Column], rows: Sequence[Row]) -> tuple[Column, ...]:
+    distinct: list[set[str]] = [set() for _ in columns]
+    for start in range(0, len(rows), 1000):
+        for values, cells in zip(distinct, zip(*(each.cells for each in rows[start : start + 1000]), strict=True), strict=False):
+            values.update(cells)
+    return tuple(
+        replace(column, width=max(map(cell_len, values), default=0))
+        for column, values in zip(columns, distinct, strict=True)
+    )
+
+
+def sheet(columns: Sequence[Column], rows: Sequence[Row]) -> Sheet:
+    every = with_children(rows)
+    return Sheet(measured(columns, every), rows, sum(1 for each in every if each.terms))
+
+
+def time_cell(timestamp: str | None) -> Span:
+    epoch = parse_time(timestamp or "")
+    return Span("" if epoch is None else str(int(epoch)), Tone.DIM)

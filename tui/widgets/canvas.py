@@ -1,0 +1,49 @@
+"""The base of every widget here: it paints whole lines, and sends only those that changed."""
+
+from collections.abc import Sequence
+
+from rich.segment import Segment
+from textual.geometry import Region
+from textual.strip import Strip
+from textual.widget import Widget
+
+from gpudrift.tui.spans import Line, Tone
+from gpudrift.tui.theme import COLOURLESS, FILLED, style_of
+
+
+class Canvas(Widget):
+    ALLOW_SELECT = False
+    on_bar = False  # drawn on the bars' background
+
+    _lines: Sequence[Line] = ()
+
+    def paint(self, width: int, height: int) -> Sequence[Line]:
+        raise NotImplementedError
+
+    def redraw(self) -> None:
+        width, height = self.size
+        if not (width and height):
+            return
+        old, new = self._lines, self.paint(width, height)
+        self._lines = new
+        # Textual resends whatever is refreshed, changed or not.
+        if changed := [Region(0, y, width, 1) for y in range(height) if old[y : y + 1] != new[y : y + 1]]:
+            self.refresh(*changed)
+
+    def on_resize(self) -> None:
+        self.redraw()
+
+    def render_line(self, y: int) -> Strip:
+        theme = self.app.theme
+        segments: list[Segment] = []
+        ground = None
+        for text, tone, lit in self._lines[y] if y < len(self._lines) else ():
+            style = style_of(theme, tone, lit, self.on_bar)
+            # Each change of style costs about 25 bytes, and a space looks the same in any ink.
+            same_ground = ground == (ground := (lit, tone if tone in FILLED else None))
+            invisible = not text.strip() and not (lit and theme == COLOURLESS)
+            if same_ground and (invisible or segments[-1].style == style):
+                segments[-1] = Segment(segments[-1].text + text, segments[-1].style)
+            else:
+                segments.append(Segment(text, style))
+        return Strip(segments).adjust_cell_length(self.size.width, style_of(theme, Tone.PLAIN, False, self.on_bar))

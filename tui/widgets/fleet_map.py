@@ -1,0 +1,110 @@
+"""The fleet as tiles: a host's name and a cell for each of its GPUs, under a heading for each source."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from rich.cells import cell_len
+
+from gpudrift.tui.marks import GPU_STATES
+from gpudrift.tui.sheet import Row
+from gpudrift.tui.spans import Line, Span, Tone, fit
+from gpudrift.tui.widgets.rows import Rows
+
+_TONES = {mark.text: mark.tone for mark in GPU_STATES.values()}
+_LONGEST_NAME = 28
+
+
+class _Band(NamedTuple):
+    """One line of the map: a heading, or a run of tiles."""
+
+    start: int
+    size: int
+    name_width: int = 0
+    cells_width: int = 0
+
+    @property
+    def tile_width(self) -> int:
+        return self.name_width + self.cells_width + 3
+
+
+class FleetMap(Rows):
+    _bands: Sequence[_Band] = ()
+    _banded: tuple[Sequence[Row], int] = ((), 0)
+
+    def paint_rows(self, width: int, height: int) -> Sequence[Line]:
+        if self._banded[0] is not self.listing.shown or self._banded[1] != width:
+            self._bands, self._banded = _bands(self.listing.shown, width), (self.listing.shown, width)
+        top = self.first_line(self._cursor_line(), len(self._bands), height)
+        return [self._line(band, width) for band in self._bands[top : top + height]]
+
+    def height_wanted(self, width: int) -> int:
+        lines = 0
+        for group in self.listing.sheet.rows:
+            lines += 1 - len(hosts := group.children) // -_tiling(hosts[:200], width).size
+        return lines
+
+    def index_at(self, x: int, y: int) -> int | None:
+        if not self.listing.shown or self._top + y >= len(self._bands):
+            return None
+        band = self._bands[self._top + y]
+        return band.start + min(band.size - 1, max(0, x - 2) // band.tile_width)
+
+    def action_step(self, lines: int) -> None:
+        if self._banded[0] is self.listing.shown:
+            line = self._cursor_line()
+            band = self._bands[max(0, min(line + lines, len(self._bands) - 1))]
+            self.move_to(band.start + min(band.size - 1, self.listing.cursor - self._bands[line].start))
+
+    def action_across(self, tiles: int) -> None:
+        self.move_to(self.listing.cursor + tiles)
+
+    def _cursor_line(self) -> int:
+        return bisect_right(self._bands, self.listing.cursor, key=lambda band: band.start) - 1
+
+    def _line(self, band: _Band, width: int) -> Line:
+        if not band.name_width:
+            return self._heading(self.listing.shown[band.start], band.start == self.listing.cursor)
+        line = [Span("  ")]
+        for index in range(band.start, band.start + band.size):
+            row, lit = self.listing.shown[index], index == self.listing.cursor
+            name, cells = row.cells[:2]
+            tone = Tone.STRONG if lit else row.tones[0]
+            line.append(Span("▌", Tone.ACCENT, True) if lit else Span(" "))
+            line.append(Span(fit(name, band.name_width) + " ", tone, lit))
+            for glyph, run in groupby(fit(cells, band.cells_width) + " "):
+                line.append(Span("".join(run), _TONES.get(glyph, Tone.DIM), lit))
+        return line
+
+    def _heading(self, row: Row, lit: bool) -> Line:
+        name, summary = row.cells[:2]
+        return [
+            Span("▌" if lit else " ", Tone.ACCENT, lit),
+            Span("▾" if self.listing.is_open(row) else "▸", Tone.DIM, lit),
+            Span(f" {name} ", Tone.STRONG, lit),
+            Span(f" {summary} ", Tone.DIM, lit),
+        ]
+
+
+def _bands(shown: Sequence[Row], width: int) -> list[_Band]:
+    bands = []
+    start = 0
+    while start < len(shown):
+        hosts = shown[start].children
+        bands.append(_Band(start, 1))
+        start += 1
+        if start < len(shown) and shown[start].parent:
+            _, across, *widths = _tiling(hosts, width)
+            bands += [_Band(start + at, min(across, len(hosts) - at), *widths) for at in range(0, len(hosts), across)]
+            start += len(hosts)
+    return bands
+
+
+def _tiling(hosts: Sequence[Row], width: int) -> _Band:
+    tiles = [host.text.split("\t", 2) for host in hosts]
+    longest = max((tile[0] for tile in tiles), key=len)
+    name_width = min(_LONGEST_NAME, max(1, cell_len(longest)))
+    cells_width = max(1, min(width - name_width - 5, max(len(tile[1]) for tile in tiles)))
+    band = _Band(0, 0, name_width, cells_width)
+    return band._replace(size=max(1, (width - 2) // band.tile_width))

@@ -1,0 +1,76 @@
+"""A page that scrolls, and the pane that previews one."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import ClassVar
+
+from textual.binding import Binding
+
+from gpudrift.tui.layout import lay_out, safe
+from gpudrift.tui.page import Page
+from gpudrift.tui.spans import Line, Span, Tone, fit_line, width_of
+from gpudrift.tui.widgets.canvas import Canvas
+from gpudrift.tui.widgets.rows import SCROLLING
+
+
+class PageView(Canvas):
+    """A title in a rule, then the blocks. Only as much is laid out as has been looked at."""
+
+    more = "↓ more"
+    page: Page | None = None
+    _top = 0
+    _width = 0
+    _laid: list[Line]
+    _rest: Iterator[Line]
+
+    def show(self, page: Page | None, top: int | None = 0) -> None:
+        self.page, self._width = page, 0
+        if top is not None:
+            self._top = top
+        self.redraw()
+
+    def paint(self, width: int, height: int) -> Sequence[Line]:
+        if self.page is None:
+            return [[Span("─" * width, Tone.RULE)]]
+        if width != self._width:
+            self._width, self._laid, self._rest = width, [], lay_out(self.page.blocks, width - 3)
+        self._laid += islice(self._rest, max(0, self._top + height - len(self._laid)))
+        self._top = max(0, min(self._top, len(self._laid) - height + 1))
+        end = self._top + height - 1
+        hint = self.more if end < len(self._laid) else "↑ end" if self._top else ""
+        return [_rule(self.page.title, hint, width), *([Span("  "), *line] for line in self._laid[self._top : end])]
+
+    def action_step(self, lines: int) -> None:
+        self._top = max(0, self._top + lines)
+        self.redraw()
+
+    def action_leap(self, pages: float) -> None:
+        self.action_step(int(pages * (self.size.height - 2)))
+
+    def on_mouse_scroll_down(self) -> None:
+        self.action_step(3)
+
+    def on_mouse_scroll_up(self) -> None:
+        self.action_step(-3)
+
+
+class Preview(PageView):
+    more = "enter for more"
+
+
+class Reader(PageView, can_focus=True):
+    BINDINGS: ClassVar = [
+        *SCROLLING,
+        # Each scroll resends the screen, so one key goes further than one line.
+        Binding("down,j", "leap(0.25)"),
+        Binding("up,k", "leap(-0.25)"),
+        Binding("space", "leap(1)"),
+    ]
+
+
+def _rule(title: Line, hint: str, width: int) -> Line:
+    right = [Span(f" {hint} ", Tone.DIM), Span("─", Tone.RULE)] if hint else []
+    room = width - width_of(right)
+    left = [Span("─ ", Tone.RULE), *safe(title), Span(" ")]
+    spare = room - width_of(left)
+    return [*left, Span("─" * spare, Tone.RULE), *right] if spare >= 0 else [*fit_line(left, room), *right]
