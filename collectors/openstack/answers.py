@@ -1,0 +1,102 @@
+"""Sorts one reading's replies by what they are about. Of two answers to one question, the later counts."""
+
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from gpudrift.collectors.openstack import records
+from gpudrift.collectors.openstack.records import Context, Inventory, Migration, Provider, Server, Service, Usage
+from gpudrift.model.reading import Problem, Reading, Reply
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Said(Generic[T]):
+    record: T
+    reply: Reply
+
+
+@dataclass
+class Answers:
+    reading: Reading
+    context: Context | None = None
+    providers: dict[str, Said[Provider]] = field(default_factory=dict)
+    usages: dict[str, Said[dict[str, Usage]]] = field(default_factory=dict)
+    inventories: dict[str, Said[dict[str, Inventory]]] = field(default_factory=dict)
+    traits: dict[str, list[str]] = field(default_factory=dict)
+    allocations: dict[str, Said[records.Allocations]] = field(default_factory=dict)  # by provider
+    consumers: dict[str, Said[records.Allocations]] = field(default_factory=dict)
+    servers: dict[str, Said[Server]] = field(default_factory=dict)
+    absent: dict[str, Reply] = field(default_factory=dict)  # servers for which Nova answered 404
+    migrations: dict[str, Said[Migration]] = field(default_factory=dict)
+    services: dict[str, Said[Service]] = field(default_factory=dict)  # nova-compute's, by host
+    service_hosts: dict[str, str] = field(default_factory=dict)  # by hypervisor name
+    problems: list[Problem] = field(default_factory=list)
+    given: dict[str, Reply] = field(default_factory=dict)  # by topic
+    damaged: set[str] = field(default_factory=set)  # topics
+    ended: set[str] = field(default_factory=set)  # topics whose last page was seen
+
+    def whole(self, topic: str) -> bool:
+        return topic in self.ended and topic not in self.damaged
+
+    def add(self, reply: Reply) -> None:
+        if reply.topic not in records.BODIES:
+            return self._damage(reply, reply.problem or Problem("an OpenStack reply is of an unknown kind"))
+        if reply.problem:
+            self._damage(reply, reply.problem)
+            if not reply.body:
+                return None
+        if reply.topic == "server" and reply.status == 404:
+            self.servers.pop(reply.subject or "", None)
+            self.absent[reply.subject or ""] = reply
+            return None
+        try:
+            record = records.decode(reply.topic, reply.body)
+        except ValueError as error:
+            return self._damage(reply, Problem(f"the answer about {reply.topic} {error}"))
+        self.given[reply.topic] = reply
+        if not isinstance(record, records.Page) or records.next_link(record) is None:
+            self.ended.add(reply.topic)
+        return self._file(record, reply, reply.subject or "")
+
+    def _damage(self, reply: Reply, problem: Problem) -> None:
+        self.damaged.add(reply.topic)
+        self.problems.append(problem)
+
+    def _file(self, record: Any, reply: Reply, subject: str) -> None:
+        match reply.topic:
+            case "context":
+                self.context = record
+            case "providers":
+                self.providers |= {each.uuid.lower(): Said(each, reply) for each in record.resource_providers}
+            case "summaries":
+                for uuid, summary in record.provider_summaries.items():
+                    self.usages[uuid.lower()] = Said(summary.resources, reply)
+                    self.traits[uuid.lower()] = summary.traits
+            case "inventories":
+                self.inventories[subject] = Said(record.inventories, reply)
+            case "traits":
+                self.traits[subject] = record.traits
+            case "allocations":
+                self.allocations[subject] = Said(record, reply)
+            case "consumer":
+                self.consumers[subject] = Said(record, reply)
+            case "servers":
+                self.servers |= {each.id: Said(each, reply) for each in record.servers}
+            case "server":
+                self.servers[record.server.id] = Said(record.server, reply)
+            case "migrations":
+                self.migrations |= {each.uuid or str(each): Said(each, reply) for each in record.migrations}
+            case "services":
+                computes = (each for each in record.services if each.binary == "nova-compute")
+                self.services |= {each.host: Said(each, reply) for each in computes}
+            case "hypervisors":
+                hosted = (each for each in record.hypervisors if each.service)
+                self.service_hosts |= {each.hypervisor_hostname: each.service.host for each in hosted}
+
+
+def answers_of(reading: Reading) -> Answers:
+    answers = Answers(reading)
+    for reply in reading.replies:
+        answers.add(reply)
+    return answers

@@ -1,0 +1,74 @@
+"""What the names of providers, resource classes, traits and aliases say about a device.
+
+Placement records no device type, so a class that does not show itself to be a GPU is left alone.
+"""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+from msgspec import Struct
+
+from gpudrift.model.identifiers import parse_address
+
+VGPU_LEDGER = "Placement vGPU"
+PCI_LEDGER = "Placement PCI"
+STANDARD_CLASSES = {"VGPU": VGPU_LEDGER, "PGPU": PCI_LEDGER}
+
+_DEVICE_NAME = re.compile(
+    r"(?P<root>.+?)_(?:(?P<mdev>pci(?:_[0-9a-f]+){4})|(?P<pci>[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]))", re.I
+)
+_PCI_CLASS = re.compile(r"CUSTOM_PCI_([0-9A-F]{4})_([0-9A-F]{4})")
+_GPU_WORD = re.compile(
+    r"[VP]?GPUS?\d*|TESLA|QUADRO|GEFORCE|RADEON|INSTINCT|(?:RTX|GTX)\w*|MI\d{2,3}[AX]?"
+    r"|(?:T4|L4|L20|L40S?|A2|A10G?|A16|A30|A40|A100|A800|A[456]000|H20|G?H100|G?H200|H800|G?B[23]00|P40|P100|V100S?|M60)"
+    r"(?:\d+GB?)?"
+)
+_COMPANION_WORD = re.compile("AUDIO|SND|SOUND|HDA|USB|UCSI|SERIAL|NVSWITCH|SWITCH|BRIDGE|NIC|NET|IB|RDMA|NVME|DPU")
+_VENDORS = {"10DE": "nvidia", "1002": "amd", "8086": "intel"}
+_NVSWITCHES = ("1AC2", "1AF1", "22A3")
+_INTEL_GPUS = ("56", "0BD")  # Flex and Max
+
+
+class DeviceName(Struct, frozen=True):
+    root: str
+    address: str | None
+    mediated: bool
+
+
+@lru_cache(maxsize=1 << 17)
+def device_name(provider: str) -> DeviceName | None:
+    """Nova writes `ROOT_pci_0000_d8_00_0` for an mdev parent and `ROOT_0000:3B:00.0` for passthrough."""
+    match = _DEVICE_NAME.fullmatch(provider)
+    return match and DeviceName(match["root"], parse_address(match["mdev"] or match["pci"]), bool(match["mdev"]))
+
+
+@lru_cache(maxsize=1024)
+def names_a_gpu(name: str) -> bool | None:
+    """False for a part that comes with one, such as its audio function; None if the name does not tell."""
+    words = re.split("[^A-Z0-9]+", name.upper())
+    if any(map(_COMPANION_WORD.fullmatch, words)):
+        return False
+    return any(map(_GPU_WORD.fullmatch, words)) or None
+
+
+def is_gpu(resource_class: str, device: DeviceName, traits: Iterable[str]) -> bool | None:
+    """Whether a custom class on a device's provider is a GPU; None if nothing tells."""
+    # A card's audio and USB functions come after function 0. Passed-through VFs are named after their card.
+    if not device.mediated and not (device.address or "").endswith(".0"):
+        return None
+    if ids := _PCI_CLASS.fullmatch(resource_class):
+        vendor, product = ids.groups()
+        if vendor == "10DE":
+            return product not in _NVSWITCHES
+        if vendor == "1002" or (vendor == "8086" and product.startswith(_INTEL_GPUS)):
+            return True
+    if device.mediated and "NVIDIA" in resource_class.split("_"):
+        return True
+    verdicts = (names_a_gpu(name) for name in (resource_class, *sorted(traits)))
+    return next((verdict for verdict in verdicts if verdict is not None), None)
+
+
+def vendor_of(resource_class: str) -> str | None:
+    ids = _PCI_CLASS.fullmatch(resource_class)
+    return _VENDORS.get(ids[1]) if ids else None

@@ -1,0 +1,1 @@
+"""The real Keystone, Placement and Nova on loopback, over simulated cards."""
