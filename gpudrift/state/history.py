@@ -60,7 +60,6 @@ def record(folder: Path, findings: Sequence[Finding], now: float, could_see: Sig
         if _format(database, folder / FILE) == 0:
             for statement in _SCHEMA:
                 database.execute(statement)
-        database.execute("DELETE FROM episode WHERE coalesce(cleared, last_seen) < ?", (now - keep_days * 86400,))
         open_rows = {
             row["finding"]: row for row in database.execute("SELECT rowid, * FROM episode WHERE cleared IS NULL")
         }
@@ -74,6 +73,7 @@ def record(folder: Path, findings: Sequence[Finding], now: float, could_see: Sig
                     "UPDATE episode SET cleared = ?, unknown = ? WHERE rowid = ?",
                     (now if gone else None, not gone, row["rowid"]),
                 )
+        database.execute("DELETE FROM episode WHERE coalesce(cleared, last_seen) < ?", (now - keep_days * 86400,))
         database.execute("COMMIT")
     return first_seen
 

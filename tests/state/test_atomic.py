@@ -1,0 +1,35 @@
+import os
+
+import pytest
+
+from gpudrift.state.atomic import replacing
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
+    path = tmp_path / "out.prom"
+    path.write_text("old")
+    with pytest.raises(OSError, match="full"), replacing(path) as stream:
+        stream.write(b"half")
+        stream.flush()
+        assert [file.read_text() for file in tmp_path.glob("*.prom")] == ["old"]
+        raise OSError("full")
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_the_mode_and_a_link_survive(tmp_path):
+    real, link = tmp_path / "real", tmp_path / "link"
+    real.touch()
+    real.chmod(0o664)
+    link.symlink_to(real)
+    with replacing(link) as stream:
+        stream.write(b"new")
+    assert (link.is_symlink(), real.read_text(), real.stat().st_mode & 0o777) == (True, "new", 0o664)
+
+
+def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        with replacing(pipe) as stream:
+            stream.write(b"through")
+        assert reader.read() == b"through"
+    assert pipe.is_fifo()
