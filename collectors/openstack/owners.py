@@ -138,7 +138,7 @@ class Owners:
         trees = [self._placement.trees[holding.stock.node] for holding in self._placement.holdings[consumer]]
         if not self._nova.whole or not all(map(self._nova.runs, trees)):
             return False
-        if self._answers.given["servers"].at is not None:
+        if self._answers.context:
             # Live lists leave out soft-deleted servers, and a cell can fail between two pages.
             return consumer in self._answers.absent
         cell_is_up = self._answers.whole("services") or all(tree.name in self._nova.occupied for tree in trees)

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct, field
 
-Amount = Annotated[int, Meta(ge=0, lt=1 << 63)]
+Amount = Annotated[int, Meta(ge=0, le=1 << 62)]
 Resources = dict[str, Amount]
 
 SYNC_FAULT = "Failed to synchronize the placement service"
