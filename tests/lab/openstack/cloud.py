@@ -150,13 +150,12 @@ class Cloud:
         finally:
             rename("down_", "")
 
-    def reset(self, keep):
-        """Removes what a test left: servers other than those to keep, orphans, reservations and disabled services."""
-        self.delete(*self.servers() - set(keep))
+    def reset(self):
+        """Removes what a test left: servers, orphans, reservations and disabled services."""
+        self.delete(*self.servers())
         for name, provider in self.providers().items():
             for consumer in self.get("placement", f"/resource_providers/{provider}/allocations")["allocations"]:
-                if consumer not in keep:
-                    self._client.delete(f"{self.services.urls['placement']}/allocations/{consumer}")
+                self._client.delete(f"{self.services.urls['placement']}/allocations/{consumer}")
             if name not in HOSTS and self.inventory(provider)["reserved"]:
                 self.change_inventory(provider, reserved=0)
         for host in HOSTS:
