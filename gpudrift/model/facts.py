@@ -7,7 +7,7 @@ from msgspec import Struct
 from gpudrift.model.hardware import Device, Guest, Use
 from gpudrift.model.ledger import Claim, Host, Offer, Owner
 from gpudrift.model.reading import Problem
-from gpudrift.model.signs import BadRecord, Clue, Layout, Wait
+from gpudrift.model.signs import BadRecord, Binding, Clue, Layout, Wait
 
 
 class Topic(StrEnum):
@@ -48,6 +48,7 @@ class Facts(Struct):
     claims: list[Claim] = []
     owners: list[Owner] = []
     layouts: list[Layout] = []
+    bindings: list[Binding] = []
     waits: list[Wait] = []
     bad_records: list[BadRecord] = []
     clues: list[Clue] = []

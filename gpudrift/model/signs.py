@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from gpudrift.model.hardware import DeviceKind
+from gpudrift.model.hardware import DeviceKind, Holder
 from gpudrift.model.reading import Proof
 
 
@@ -20,6 +20,16 @@ class Layout(Struct, frozen=True, gc=False):
     memory_mib: int | None = None  # of each partition
     count: int | None = None  # exactly this many of the profile on the host
     limit: int | None = None  # at most this many of the profile on the host
+
+
+class Binding(Struct, frozen=True, gc=False):
+    """The host's own record of which devices of a pool a holder was given, such as the kubelet's checkpoint."""
+
+    host: str
+    pool: str  # an `Offer.id`: "nvidia.com/gpu"
+    devices: tuple[str, ...]  # addresses or UUIDs, without replica suffixes
+    proof: Proof
+    holder: Holder | None = None  # None: `devices` are all of the pool's members
 
 
 class WaitKind(StrEnum):
