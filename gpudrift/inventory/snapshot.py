@@ -1,14 +1,18 @@
 """One complete look at a fleet: what every output, the console and the executor work from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from gpudrift.inventory.gpus import gpus_of
 from gpudrift.inventory.join import Inventory
+from gpudrift.inventory.machine import Machine
+from gpudrift.model.errors import InputError
 from gpudrift.model.findings import Finding, SourceStatus
 from gpudrift.model.gpus import Gpu
 from gpudrift.model.reading import Reading
+from gpudrift.model.text import listing
 
 Origin = Literal["live", "files", "demo"]
 
@@ -29,8 +33,26 @@ class Snapshot:
 
     def gpus(self) -> Iterator[Gpu]:
         """Every device by host, each card before its partitions. Built on demand: a report needs none."""
-        by_host: dict[str | None, list[Finding]] = {}
-        for finding in self.findings:
-            by_host.setdefault(finding.host, []).append(finding)
         for machine in self.inventory.machines.values():
-            yield from gpus_of(machine, by_host.get(machine.name, ()))
+            yield from gpus_of(machine, self.findings_on(machine))
+
+    def findings_on(self, machine: Machine) -> Sequence[Finding]:
+        return self._by_machine.get(machine, ())
+
+    def finding(self, finding_id: str) -> Finding:
+        """By its id, or by enough of the start of it."""
+        found = [each for each in self.findings if len(finding_id) >= 4 and each.id.startswith(finding_id.lower())]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise InputError(f"{len(found)} findings have an id that starts with {finding_id}")
+        unread = listing(source.name for source in self.sources if source.status != "ok")
+        hint = f"{unread} could not be read in full" if unread else "it may have cleared"
+        raise InputError(f"no finding has the id {finding_id}: {hint}. `gpudrift report` lists the ids")
+
+    @cached_property
+    def _by_machine(self) -> dict[Machine | None, list[Finding]]:
+        by_machine: dict[Machine | None, list[Finding]] = {}
+        for finding in self.findings:
+            by_machine.setdefault(self.inventory.machine(finding.host, finding.source), []).append(finding)
+        return by_machine

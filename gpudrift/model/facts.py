@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from gpudrift.model.hardware import Device, Guest, Use
 from gpudrift.model.ledger import Claim, Host, Offer, Owner
-from gpudrift.model.reading import Problem
+from gpudrift.model.reading import Problem, Proof
 from gpudrift.model.signs import BadRecord, Binding, Clue, Layout, Wait
 
 
@@ -35,6 +35,7 @@ class Coverage(Struct, frozen=True, gc=False):
     host: str | None = None  # None: every host
     vendor: str | None = None  # None: every vendor
     ledger: str | None = None  # None: every ledger of the source
+    proof: Proof | None = None  # the request that shows it, to quote where absence is the evidence
 
 
 class Facts(Struct):

@@ -1,0 +1,79 @@
+"""One ledger's entries for one host."""
+
+from collections.abc import Iterable, Sequence
+
+from gpudrift.inventory.source import Extent, Source
+from gpudrift.model.facts import Topic
+from gpudrift.model.ledger import Claim, ClaimState, Fence, Host, HostState, Offer, Owner, OwnerKind, OwnerState, Want
+
+
+class Book:
+    __slots__ = ("claims", "held", "host", "host_name", "ledger", "offers", "source", "wants")
+
+    def __init__(self, source: Source, ledger: str, host_name: str, host: Host | None) -> None:
+        self.source = source
+        self.ledger = ledger
+        self.host_name = host_name  # as this source spells it
+        self.host = host
+        self.offers: dict[str, Offer] = {}
+        self.claims: list[Claim] = []
+        self.held: dict[str, list[Claim]] = {}  # the claims that count against each offer
+        self.wants: list[tuple[Owner, Want]] = []
+
+    def add_claim(self, claim: Claim) -> None:
+        self.claims.append(claim)
+        if claim.state in (ClaimState.HELD, ClaimState.PENDING):
+            self.held.setdefault(claim.offer, []).append(claim)
+
+    @property
+    def up(self) -> bool:
+        """Whether the ledger is in touch with the host. If not, its entries may rightly be stale."""
+        return self.host is None or self.host.state is HostState.UP
+
+    def extent(self, topic: Topic) -> Extent:
+        return self.source.extent(topic, self.host_name, ledger=self.ledger)
+
+    def whole(self, *topics: Topic) -> bool:
+        return all(self.extent(topic) is Extent.WHOLE for topic in topics)
+
+    def owner(self, claim: Claim) -> Owner:
+        return self.source.owners.get(claim.owner) or Owner(
+            claim.owner, OwnerKind.OBJECT, claim.owner, OwnerState.UNKNOWN, claim.proof
+        )
+
+    def claims_on(self, offer: Offer) -> Sequence[Claim]:
+        return self.held.get(offer.id, ())
+
+    def claims_of(self, owner: Owner) -> list[Claim]:
+        return [claim for claims in self.held.values() for claim in claims if claim.owner == owner.id]
+
+    def fence(self, offer: Offer) -> Fence | None:
+        return offer.fence or (self.host.fence if self.host else None)
+
+    def is_open(self, offer: Offer) -> bool:
+        """Whether new work can be sent to it, room permitting."""
+        return self.up and self.fence(offer) is None and offer.capacity != 0
+
+    def used(self, offer: Offer) -> int:
+        return max(offer.used or 0, units(self.claims_on(offer)))
+
+    def has_room(self, offer: Offer) -> bool:
+        claims = self.claims_on(offer)
+        return (
+            (offer.capacity is None or self.used(offer) < offer.capacity)
+            and (offer.is_pool or not any(claim.exclusive for claim in claims))
+            and (not offer.memory_mib or memory(claims) < offer.memory_mib)
+            and (not offer.cores or cores(claims) < offer.cores)
+        )
+
+
+def units(claims: Iterable[Claim]) -> int:
+    return sum(claim.units for claim in claims)
+
+
+def memory(claims: Iterable[Claim]) -> int:
+    return sum(claim.memory_mib or 0 for claim in claims)
+
+
+def cores(claims: Iterable[Claim]) -> int:
+    return sum(claim.cores or 0 for claim in claims)

@@ -1,0 +1,31 @@
+"""When the hardware's silence about a device proves that the host lacks it."""
+
+from gpudrift.inventory.machine import Machine
+from gpudrift.inventory.source import ANY_VENDOR, Source
+from gpudrift.model.facts import Topic
+from gpudrift.model.hardware import DeviceKind
+from gpudrift.model.ledger import Offer
+
+# A whole answer holds these vendors' cards, and says nothing of other accelerators.
+_VISIBLE_VENDORS = (None, "nvidia", "amd", "intel", "kunlunxin")
+PARTITION_TOPICS = {DeviceKind.MIG: Topic.MIGS, DeviceKind.VF: Topic.VFS, DeviceKind.MDEV: Topic.MDEVS}
+
+
+def disproves(machine: Machine, offer: Offer) -> Source | None:
+    """A source that would have shown the offer's device or pool members, were they there."""
+    if offer.vendor not in _VISIBLE_VENDORS:
+        return None
+    vendor = offer.vendor or (ANY_VENDOR if offer.is_pool else None)
+    witness = machine.witness(Topic.BUS, vendor) if offer.kind in (DeviceKind.CARD, DeviceKind.VF) else None
+    if not witness and (not offer.passthrough or offer.kind is DeviceKind.MDEV):
+        witness = machine.witness(PARTITION_TOPICS.get(offer.kind, Topic.CARDS), vendor)
+    if not witness or offer.is_pool:
+        return witness
+    alike = [
+        device
+        for device in machine.hardware.devices
+        if device.kind is offer.kind and (not offer.vendor or device.vendor in (None, offer.vendor))
+    ]
+    # A device that shows no id of the kind that the ledger uses might be this one.
+    comparable = all((offer.address and device.address) or (offer.uuid and device.uuid) for device in alike)
+    return witness if comparable else None

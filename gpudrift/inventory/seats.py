@@ -1,0 +1,151 @@
+"""Places a ledger's offers on real devices, as far as that can be known."""
+
+import re
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from gpudrift.inventory.book import Book
+from gpudrift.inventory.hardware import Hardware
+from gpudrift.model.hardware import Device, DeviceKind
+from gpudrift.model.ledger import Claim, Offer
+from gpudrift.model.signs import Binding
+
+_MIG_PROFILE = re.compile(r"(?:\d+c\.)?\d+g\.\d+gb", re.IGNORECASE)
+
+
+class Seat(Struct, frozen=True):
+    """One device as one ledger has it: a named offer, or a slot of a pool."""
+
+    offer: Offer
+    key: str
+    device: Device | None
+    claims: Sequence[Claim]
+    counted: bool  # the ledger's own counter has it as used
+    slot: int | None = None
+
+
+class Pool(Struct, frozen=True):
+    """A pool whose slots cannot be told apart on the hardware, so that only counts compare."""
+
+    offer: Offer
+    members: Sequence[Device]  # those that it may consist of
+
+
+class Seating(Struct, frozen=True):
+    seats: dict[str, list[Seat]]  # by key
+    pools: list[Pool]
+
+    def seats_for(self, lineage: Sequence[str]) -> Sequence[Seat]:
+        """The seats of a device, or else of the nearest device that it is part of."""
+        return next((self.seats[key] for key in lineage if key in self.seats), ())
+
+
+def seat_book(book: Book, hardware: Hardware, bindings: Sequence[Binding]) -> Seating:
+    seating = Seating({}, [])
+    for offer in book.offers.values():
+        if not offer.is_pool:
+            device = named_device(offer, hardware)
+            seats = [Seat(offer, offer_key(offer, hardware), device, book.claims_on(offer), bool(offer.used))]
+        else:
+            members = pool_members(book, offer, hardware)
+            seats = _by_slot(book, offer, members, hardware) or _by_binding(book, offer, members, hardware, bindings)
+            if not seats:
+                seating.pools.append(Pool(offer, members))
+        for seat in seats:
+            seating.seats.setdefault(seat.key, []).append(seat)
+    return seating
+
+
+def named_device(offer: Offer, hardware: Hardware) -> Device | None:
+    if device := hardware.find(offer.uuid):
+        return device
+    device = hardware.find(offer.address)
+    replaced = device and device.uuid and offer.uuid
+    return None if replaced else device
+
+
+def offer_key(offer: Offer, hardware: Hardware) -> str:
+    if device := named_device(offer, hardware):
+        return device.key
+    taken = hardware.find(offer.address)  # by the card that replaced this one
+    return (None if taken else offer.address) or offer.uuid or offer.id
+
+
+def slot_key(offer: Offer, slot: int) -> str:
+    return f"{offer.id}#{slot}"
+
+
+def mig_profile(text: str | None) -> str | None:
+    match = _MIG_PROFILE.search(text or "")
+    return match[0].lower() if match else None
+
+
+def pool_members(book: Book, offer: Offer, hardware: Hardware) -> list[Device]:
+    cards = [card for card in hardware.cards if not offer.vendor or card.vendor in (None, offer.vendor)]
+    if not cards:
+        return []
+    parts = {card.key: hardware.children(card.key) for card in cards}
+    leaves = [leaf for card in cards for leaf in parts[card.key] or (card,)]
+    if offer.kind is not DeviceKind.CARD:
+        profile = mig_profile(offer.id) or mig_profile(offer.model)
+        of_kind = [leaf for leaf in leaves if leaf.kind is offer.kind]
+        return [leaf for leaf in of_kind if not profile or mig_profile(leaf.profile) in (None, profile)]
+    if any(other.kind is not DeviceKind.CARD for other in book.offers.values()):
+        return [card for card in cards if not parts[card.key]]
+    # A ledger need not say that it counts partitions.
+    return leaves if offer.partitions or offer.devices > len(cards) else cards
+
+
+def _by_slot(book: Book, offer: Offer, members: list[Device], hardware: Hardware) -> list[Seat]:
+    claims = book.claims_on(offer)
+    if not all(claim.slots for claim in claims) or not (devices := _slot_order(offer, members, hardware)):
+        return []
+    if offer.used_slots is None and (offer.used or 0) > sum(claim.units for claim in claims):
+        return []  # some are in use, and the ledger does not say which
+    used = offer.used_slots or ()
+    return [
+        Seat(offer, device.key, device, [claim for claim in claims if slot in claim.slots], slot in used, slot)
+        for slot, device in enumerate(devices)
+    ]
+
+
+def _slot_order(offer: Offer, members: list[Device], hardware: Hardware) -> list[Device]:
+    """The device in each slot, or nothing if that is not certain."""
+    if offer.slot_devices:
+        by_minor = {card.minor: card for card in members if card.kind is DeviceKind.CARD}
+        found = [by_minor.get(each) if isinstance(each, int) else hardware.find(each) for each in offer.slot_devices]
+        devices = [device for device in found if device]
+        return devices if len({device.key for device in devices}) == len(found) == offer.devices else []
+    if len(members) != offer.devices or any(member.kind is not DeviceKind.CARD for member in members):
+        return []
+    if len(members) == 1:
+        return members
+    in_pci_order = members if all(member.address for member in members) else []
+    minors_known = all(member.minor is not None for member in members)
+    in_minor_order = sorted(members, key=lambda member: member.minor or 0) if minors_known else []
+    if offer.slot_order:
+        return in_pci_order if offer.slot_order == "pci" else in_minor_order
+    has_slots = offer.used_slots is not None or offer.used is not None
+    return in_pci_order if has_slots and in_pci_order == in_minor_order and len(set(offer.slot_models)) < 2 else []
+
+
+def _by_binding(
+    book: Book, offer: Offer, members: list[Device], hardware: Hardware, bindings: Sequence[Binding]
+) -> list[Seat]:
+    bound: dict[str, set[str]] = {}
+    for binding in bindings:
+        if binding.pool == offer.id:
+            if binding.holder is None:
+                members = list({each.key: each for each in map(hardware.find, binding.devices) if each}.values())
+            elif owner := book.source.owner_of(binding.holder):
+                bound.setdefault(owner.id, set()).update(map(hardware.key, binding.devices))
+    claims = book.claims_on(offer)
+    places = [set(map(hardware.key, claim.devices)) or bound.get(claim.owner, set()) for claim in claims]
+    keys = {member.key for member in members}
+    if not claims or len(members) != offer.devices or not all(place and place <= keys for place in places):
+        return []
+    placed = list(zip(claims, places, strict=True))
+    return [
+        Seat(offer, each.key, each, [claim for claim, place in placed if each.key in place], False) for each in members
+    ]

@@ -1,0 +1,93 @@
+"""Words each source's view of a device."""
+
+from collections.abc import Sequence
+
+from gpudrift.inventory.book import Book, memory
+from gpudrift.inventory.machine import Machine
+from gpudrift.inventory.presence import disproves
+from gpudrift.inventory.seats import Seat
+from gpudrift.model.facts import Topic
+from gpudrift.model.gpus import Gpu, View, ViewState
+from gpudrift.model.hardware import Health, Use
+from gpudrift.model.ledger import Claim, Offer
+
+
+def use_label(machine: Machine, use: Use) -> str:
+    """`pid 9001 python (job 41)`, or `VM i-2-54-VM`."""
+    whose = next(iter(machine.chain(use)), None)
+    if use.pid is None:
+        return whose or "an unknown user"
+    return " ".join(filter(None, (f"pid {use.pid}", use.name, whose and f"({whose})")))
+
+
+def hardware_view(machine: Machine, gpu: Gpu, uses: Sequence[Use]) -> View | None:
+    """None where no hardware source spoke of this device."""
+    device = machine.hardware.find(gpu.key)
+    users = tuple(use_label(machine, use) for use in uses if not use.resident)
+    if device is None:
+        if users:
+            return View(uses[0].proof.source, ViewState.BUSY, owners=users)
+        seats = (seat for book in machine.books for seat in machine.seating(book).seats.get(gpu.key, ()))
+        witness = next(filter(None, (disproves(machine, seat.offer) for seat in seats)), None)
+        return View(witness.name, ViewState.ABSENT) if witness else None
+    source = device.proof.source
+    if device.health in (Health.UNHEALTHY, Health.LOST):
+        return View(source, ViewState.FAULTY, owners=users, detail=device.fault or device.health.value)
+    parts = machine.hardware.descendants(device.key)
+    if users or any(not use.resident for part in parts for use in machine.hardware.uses_on(part.key)):
+        return View(source, ViewState.BUSY, owners=users, detail=None if users else "through its partitions")
+    for_guests = device.set_aside or device.kind == "mdev" or any(part.kind == "mdev" for part in parts)
+    whole = machine.witness(Topic.GUESTS) if for_guests else machine.witness(Topic.PROCESSES, device.vendor)
+    # Some tools name only the card of a process that runs on a partition.
+    unplaced = device.parent and any(not use.resident for use in machine.hardware.uses_on(gpu.parent or ""))
+    state = ViewState.IDLE if whole and not unplaced else ViewState.PRESENT
+    return View(source, state, detail=device.driver if device.set_aside else None)
+
+
+def seat_view(book: Book, seat: Seat) -> View:
+    offer = seat.offer
+    if offer.capacity == 0 and not seat.claims:
+        return View(book.source.name, ViewState.PRESENT, book.ledger, detail="given out through its partitions")
+    detail = None
+    if not offer.is_pool and (used := book.used(offer)) and (offer.capacity or 0) > 1:
+        detail = f"{used} of {offer.capacity}"
+        if offer.memory_mib and (taken := memory(seat.claims)):
+            detail += f", {taken} of {offer.memory_mib} MiB"
+    return _view(book, offer, seat.claims, seat.counted, detail)
+
+
+def pool_view(book: Book, offer: Offer, slot: int | None = None) -> View:
+    """For one slot, or for a device that may be any of them."""
+    claims, used = book.claims_on(offer), book.used(offer)
+    slots_known = all(claim.slots for claim in claims) and (
+        offer.used_slots is not None or used == sum(claim.units for claim in claims)
+    )
+    if slot is not None and slots_known and not offer.withheld:
+        return _view(book, offer, [claim for claim in claims if slot in claim.slots], slot in (offer.used_slots or ()))
+    if not (used or claims or offer.withheld):
+        return _view(book, offer, (), False)
+    if offer.capacity is not None and used >= offer.capacity:
+        return _view(book, offer, claims, True)
+    detail = f"{used} of {offer.capacity or offer.devices} held"
+    detail += f", {offer.withheld} withheld" if offer.withheld else ""
+    if slot is None:
+        return View(book.source.name, ViewState.UNKNOWN, book.ledger, detail=f"{detail}; which is not known")
+    # With no hardware to match, the slots are only a tally: list the held ones first.
+    if slot >= offer.devices - offer.withheld:
+        return View(book.source.name, ViewState.FENCED, book.ledger, detail=detail)
+    per_device = max(1, (offer.capacity or 1) // offer.devices)
+    return _view(book, offer, (), slot * per_device < used, detail)
+
+
+def _view(book: Book, offer: Offer, claims: Sequence[Claim], counted: bool, detail: str | None = None) -> View:
+    if claims or counted:
+        owners = tuple(dict.fromkeys(book.owner(claim).label for claim in claims))
+        return View(book.source.name, ViewState.HELD, book.ledger, owners, detail)
+    if fence := book.fence(offer):
+        return View(book.source.name, ViewState.FENCED, book.ledger, detail=fence.reason)
+    if book.host and not book.up:
+        return View(
+            book.source.name, ViewState.UNKNOWN, book.ledger, detail=f"host is {book.host.status or book.host.state}"
+        )
+    known = offer.used is not None or book.whole(Topic.CLAIMS)
+    return View(book.source.name, ViewState.FREE if known else ViewState.UNKNOWN, book.ledger, detail=detail)

@@ -1,0 +1,1 @@
+"""The rules, each written once over the joined facts."""

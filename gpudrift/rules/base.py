@@ -1,0 +1,110 @@
+"""What a rule is, and what it yields."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+
+from msgspec import Struct
+
+from gpudrift.inventory.book import Book
+from gpudrift.inventory.join import Inventory
+from gpudrift.inventory.machine import Machine
+from gpudrift.inventory.seats import offer_key, slot_key
+from gpudrift.model.findings import Evidence, Severity
+from gpudrift.model.ledger import Claim, Offer, Owner
+from gpudrift.model.reading import Proof
+from gpudrift.model.signs import ClueKind
+from gpudrift.model.text import timestamp
+
+
+class Place(Struct, frozen=True):
+    source: str
+    host: str | None
+    ledger: str | None = None
+
+
+class Symptom(Struct, frozen=True):
+    """One disagreement about one device or owner. Those of one rule, source and host make a finding."""
+
+    place: Place
+    pattern: str  # which of the rule's headlines describes it
+    detail: str  # what tells it from its siblings; may be empty
+    evidence: Sequence[Evidence]
+    devices: tuple[str, ...] = ()
+    owners: tuple[Owner, ...] = ()
+    gpus: int | None = None  # where `devices` does not count them
+    pool: str | None = None  # the pool concerned, where no single device is
+    severity: Severity | None = None  # if not the rule's
+    unchecked: str | None = None  # the missing piece that leaves it suspected
+    traits: tuple[str, ...] = ()  # what a known cause may further ask for: a vendor, "guest"
+
+
+class Rule(Struct, frozen=True, kw_only=True):
+    id: str
+    severity: Severity
+    title: str
+    explanation: str
+    harmless: tuple[str, ...]  # look-alikes that it stays silent on
+    advice: str
+    headlines: Mapping[str, str]  # by pattern; {ledger} and {gpus} are filled in
+    check: Callable[[Inventory], Iterable[Symptom]]
+    hides: tuple[str, ...] = ()  # less specific rules, for the same device or owner
+    clues: tuple[ClueKind, ...] = ()  # shown as evidence
+    severity_note: str | None = None
+
+
+def each_book(check: Callable[[Machine, Book], Iterable[Symptom]]) -> Callable[[Inventory], Iterator[Symptom]]:
+    """Runs a check on each ledger's entries for each host that the ledger is in touch with."""
+
+    def run(inventory: Inventory) -> Iterator[Symptom]:
+        for machine in inventory.machines.values():
+            for book in machine.books:
+                if book.up:
+                    yield from check(machine, book)
+
+    return run
+
+
+def place_of(book: Book) -> Place:
+    return Place(book.source.name, book.host_name, book.ledger)
+
+
+def said(proof: Proof, says: str) -> Evidence:
+    return Evidence(proof.source, says, proof.raw, proof.command, None if proof.at is None else timestamp(proof.at))
+
+
+def owner_said(owner: Owner) -> Evidence:
+    where = f" on {', '.join(owner.hosts)}" if 0 < len(owner.hosts) <= 2 else ""
+    return said(owner.proof, f"{owner.label} is {owner.status or owner.state}{where}")
+
+
+def slot_keys(machine: Machine, book: Book, offer: Offer, slots: Iterable[int]) -> tuple[str, ...]:
+    """The inventory's keys for a pool's slots: the real devices' where the mapping is known."""
+    seats = (seat for seats in machine.seating(book).seats.values() for seat in seats if seat.offer is offer)
+    mapped = {seat.slot: seat.key for seat in seats}
+    return tuple(mapped.get(slot) or slot_key(offer, slot) for slot in slots)
+
+
+def offer_keys(machine: Machine, book: Book, offer: Offer) -> tuple[str, ...]:
+    if not offer.is_pool:
+        return (offer_key(offer, machine.hardware),)
+    seating = machine.seating(book)
+    members = [each.key for pool in seating.pools if pool.offer is offer for each in pool.members]
+    members += [key for key, seats in seating.seats.items() if any(seat.offer is offer for seat in seats)]
+    return (*members, *(slot_key(offer, slot) for slot in range(len(members), offer.devices)))
+
+
+def claim_keys(machine: Machine, book: Book, claim: Claim) -> tuple[str, ...]:
+    """The devices that a claim names; none for a plain count."""
+    offer = book.offers.get(claim.offer)
+    if offer and not offer.is_pool:
+        return offer_keys(machine, book, offer)
+    if offer and claim.slots:
+        return slot_keys(machine, book, offer, claim.slots)
+    return tuple(map(machine.hardware.key, claim.devices))
+
+
+def claim_gpus(book: Book, claim: Claim) -> int | None:
+    """The units that a claim affects, or None where its devices count them."""
+    offer = book.offers.get(claim.offer)
+    if offer and not offer.is_pool:
+        return claim.units if offer.passthrough and offer.capacity != 1 else None
+    return None if claim.slots or claim.devices else claim.units

@@ -1,0 +1,45 @@
+"""Every rule, most severe first."""
+
+from gpudrift.rules import (
+    bad_record,
+    double_booked,
+    free_but_in_use,
+    full_device_chosen,
+    ghost_device,
+    idle_allocation,
+    layout_mismatch,
+    leaked_allocation,
+    missing_allocation,
+    not_attached,
+    offered_twice,
+    orphaned_object,
+    stuck_allocation,
+    unhealthy_device,
+    unlisted_device,
+    withheld_device,
+    wrong_holder,
+)
+from gpudrift.rules.base import Rule
+
+RULES: dict[str, Rule] = {
+    rule.id: rule
+    for rule in (
+        free_but_in_use.RULE,
+        wrong_holder.RULE,
+        missing_allocation.RULE,
+        double_booked.RULE,
+        offered_twice.RULE,
+        full_device_chosen.RULE,
+        layout_mismatch.RULE,
+        unhealthy_device.RULE,
+        leaked_allocation.RULE,
+        ghost_device.RULE,
+        unlisted_device.RULE,
+        withheld_device.RULE,
+        not_attached.RULE,
+        orphaned_object.RULE,
+        stuck_allocation.RULE,
+        bad_record.RULE,
+        idle_allocation.RULE,
+    )
+}

@@ -1,0 +1,86 @@
+from collections.abc import Iterator, Sequence
+
+from gpudrift.inventory.book import Book, cores, memory, units
+from gpudrift.inventory.machine import Machine
+from gpudrift.model.findings import Severity
+from gpudrift.model.ledger import Claim, Offer, OwnerKind, OwnerState
+from gpudrift.model.signs import ClueKind
+from gpudrift.model.text import listing
+from gpudrift.rules.base import Rule, Symptom, each_book, offer_keys, place_of, said, slot_keys
+
+
+def check(machine: Machine, book: Book) -> Iterator[Symptom]:
+    for offer_id, held in book.held.items():
+        offer = book.offers.get(offer_id)
+        if offer is None or (len(held) < 2 and not _excess(offer, held)):
+            continue
+        claims = [claim for claim in held if _competes(book, claim)]
+        if offer.is_pool:
+            yield from _in_pool(machine, book, offer, claims)
+        elif why := _excess(offer, claims) or ("held twice" if _clash(claims) else None):
+            yield _symptom(book, offer, claims, offer_keys(machine, book, offer), why)
+
+
+def _competes(book: Book, claim: Claim) -> bool:
+    """Under gang scheduling, suspended jobs share their GPUs with running ones."""
+    owner = book.owner(claim)
+    if owner.state is OwnerState.DORMANT:
+        return owner.kind is not OwnerKind.JOB
+    return owner.state is not OwnerState.TRANSITION
+
+
+def _clash(claims: Sequence[Claim]) -> bool:
+    return len({claim.owner for claim in claims}) > 1 and any(claim.exclusive for claim in claims)
+
+
+def _excess(offer: Offer, claims: Sequence[Claim]) -> str | None:
+    for taken, limit, unit in (
+        (units(claims), offer.capacity, "units"),
+        (memory(claims), offer.memory_mib, "MiB"),
+        (cores(claims), offer.cores, "compute shares"),
+    ):
+        if limit and taken > limit:
+            return f"{taken} of {limit} {unit} taken"
+    return None
+
+
+def _in_pool(machine: Machine, book: Book, offer: Offer, claims: Sequence[Claim]) -> Iterator[Symptom]:
+    by_slot: dict[int, list[Claim]] = {}
+    for claim in claims:
+        for slot in claim.slots:
+            by_slot.setdefault(slot, []).append(claim)
+    clashes = {slot: some for slot, some in by_slot.items() if len(some) > 1 and _clash(some)}
+    for slot, some in sorted(clashes.items()):
+        yield _symptom(book, offer, some, slot_keys(machine, book, offer, [slot]), "held twice")
+    if not clashes and not offer.missing and (why := _excess(offer, claims)):
+        yield _symptom(book, offer, claims, (), why)
+
+
+def _symptom(book: Book, offer: Offer, claims: Sequence[Claim], keys: tuple[str, ...], why: str) -> Symptom:
+    what, owners = listing(keys) or offer.id, tuple(book.owner(claim) for claim in claims)
+    evidence = [said(offer.proof, f"{what}: {why}")]
+    for claim, owner in zip(claims, owners, strict=True):
+        share = f"{claim.memory_mib} MiB" if claim.memory_mib else "all" if claim.exclusive else "a share"
+        evidence.append(said(claim.proof, f"{owner.label} holds {share if keys else claim.units} of {what}"))
+    detail = f"{what} ({why}) by {listing(owner.label for owner in owners)}"
+    gpus = None if keys else max(1, units(claims) - (offer.capacity or 0))
+    return Symptom(place_of(book), "over", detail, evidence, keys, owners, gpus, None if keys else offer.id)
+
+
+RULE = Rule(
+    id="double-booked",
+    severity=Severity.CRITICAL,
+    title="Claims exceed the device: held twice, or slots, memory or cores overcommitted",
+    explanation="One ledger has promised more of a GPU than it registered: the same GPU whole to one owner and in "
+    "part to another, or shares that add up to more than the card.",
+    harmless=(
+        "oversubscription that the ledger registered, such as HAMi's memory scaling",
+        "finished and terminating pods, and init containers",
+        "shards among themselves, and suspended jobs",
+        "a fenced provider whose usage exceeds what is left unreserved",
+    ),
+    advice="Stop new work on the host with `gpudrift fence`, and have one of the owners moved or restarted.",
+    headlines={"over": "{ledger} has overbooked {gpus}"},
+    check=each_book(check),
+    clues=(ClueKind.OTHER_ACCOUNTING_ERROR,),
+)

@@ -1,0 +1,150 @@
+from collections.abc import Iterator
+
+from gpudrift.inventory.book import Book
+from gpudrift.inventory.join import Inventory
+from gpudrift.inventory.machine import Machine
+from gpudrift.inventory.presence import disproves
+from gpudrift.inventory.seats import Pool, Seat, slot_key
+from gpudrift.inventory.source import ANY_VENDOR, Source
+from gpudrift.model.facts import Topic
+from gpudrift.model.findings import Evidence, Severity
+from gpudrift.model.hardware import DeviceKind
+from gpudrift.model.ledger import HostState, Offer, OwnerState
+from gpudrift.model.text import count, listing
+from gpudrift.rules.base import Rule, Symptom, offer_keys, place_of, said
+
+
+def check(inventory: Inventory) -> Iterator[Symptom]:
+    for machine in inventory.machines.values():
+        for book in machine.books:
+            if book.host and book.host.state is HostState.GONE:
+                yield from _on_gone_host(machine, book)
+                continue
+            for offer in book.offers.values():
+                if offer.missing and not is_whole_again(machine, offer):
+                    yield _not_found(book, offer)
+            if book.up:
+                yield from _unlisted_claims(machine, book)
+                if len(machine.names) > 1 or machine.hardware.devices:
+                    yield from _against_hardware(machine, book)
+
+
+def is_whole_again(machine: Machine, offer: Offer) -> bool:
+    """Whether the host now has the devices that the ledger once missed."""
+    hardware = machine.hardware
+    working = sum(len(hardware.children(card.key)) or 1 for card in hardware.cards if card.health != "lost")
+    return working >= offer.devices + offer.missing
+
+
+def _on_gone_host(machine: Machine, book: Book) -> Iterator[Symptom]:
+    assert book.host
+    for offer in book.offers.values():
+        if not offer.fence:
+            evidence = [said(offer.proof, f"{book.ledger} lists {offer.id}"), said(book.host.proof, "the host is gone")]
+            yield Symptom(place_of(book), "no-host", "", evidence, offer_keys(machine, book, offer))
+
+
+def _not_found(book: Book, offer: Offer) -> Symptom:
+    detail = f"{offer.devices + offer.missing} configured, {offer.devices} found"
+    evidence = [said(offer.proof, f"{book.ledger} has {detail}")]
+    return Symptom(place_of(book), "not-found", detail, evidence, gpus=offer.missing, pool=offer.id)
+
+
+def _unlisted_claims(machine: Machine, book: Book) -> Iterator[Symptom]:
+    for offer_id, claims in book.held.items():
+        if offer_id in book.offers or not book.whole(Topic.OFFERS):
+            continue
+        for claim in claims:
+            owner = book.owner(claim)
+            if owner.state is OwnerState.GONE or any(map(machine.hardware.find, claim.devices)):
+                continue
+            what = listing(claim.devices) or offer_id
+            evidence = [said(claim.proof, f"{owner.label} holds {what}, which {book.ledger} does not list")]
+            gpus = None if claim.devices else claim.units
+            yield Symptom(
+                place_of(book), "claimed", f"{what} to {owner.label}", evidence, claim.devices, (owner,), gpus
+            )
+
+
+def _against_hardware(machine: Machine, book: Book) -> Iterator[Symptom]:
+    seating = machine.seating(book)
+    absent = {
+        key: (seat, witness)
+        for key, seats in seating.seats.items()
+        for seat in seats
+        if seat.device is None and not machine.hardware.uses_on(key) and (witness := disproves(machine, seat.offer))
+    }
+    for seat, witness in absent.values():
+        if seat.offer.parent not in absent:
+            yield _absent(machine, book, seat, witness)
+    for pool in seating.pools:
+        if len(pool.members) < pool.offer.devices and _counts_cards(machine, pool.offer):
+            if counter := disproves(machine, pool.offer):
+                yield _short(machine, book, pool, counter)
+
+
+def _counts_cards(machine: Machine, offer: Offer) -> bool:
+    """Partitions are another rule's matter, and a pool may hold some that the hardware's answer leaves out."""
+    if offer.kind is not DeviceKind.CARD or offer.partitions or offer.mediated:
+        return False
+    cards = machine.hardware.cards
+    if any(card.split and not machine.hardware.children(card.key) for card in cards):
+        return False
+    # The bus alone shows no MIG instance or compute partition.
+    return not cards or offer.devices < 2 * len(cards) or bool(machine.witness(Topic.CARDS, offer.vendor or ANY_VENDOR))
+
+
+def _host_has(machine: Machine, witness: Source, says: str) -> Evidence:
+    shown = (device.proof for device in machine.hardware.devices if device.proof.source == witness.name)
+    proof = next(shown, None)
+    evidence = said(proof, says) if proof else Evidence(witness.name, says)
+    return Evidence(evidence.source, says, "", evidence.command, evidence.at)
+
+
+def _absent(machine: Machine, book: Book, seat: Seat, witness: Source) -> Symptom:
+    offer, hardware = seat.offer, machine.hardware
+    alike = [device for device in hardware.devices if device.kind is offer.kind]
+    has = listing(((device.uuid if offer.uuid else device.address) or device.key for device in alike), 8) or "none"
+    evidence = [
+        said(offer.proof, f"{book.ledger} lists {seat.key}"),
+        _host_has(machine, witness, f"the host has {has}"),
+    ]
+    evidence += [said(claim.proof, f"{book.owner(claim).label} holds it") for claim in seat.claims]
+    return Symptom(place_of(book), "absent", seat.key, evidence, (seat.key,), tuple(map(book.owner, seat.claims)))
+
+
+def _short(machine: Machine, book: Book, pool: Pool, witness: Source) -> Symptom:
+    offer, present = pool.offer, len(pool.members)
+    evidence = [
+        said(offer.proof, f"{book.ledger} lists {count(offer.devices, 'GPU')}"),
+        _host_has(machine, witness, f"the host has {present}"),
+    ]
+    keys = tuple(slot_key(offer, slot) for slot in range(present, offer.devices))
+    unchecked = None if present or offer.vendor else "the GPUs' vendor, whose cards gpudrift may not recognise"
+    detail = f"{offer.devices} listed, {present} present"
+    return Symptom(place_of(book), "absent", detail, evidence, keys, pool=offer.id, unchecked=unchecked)
+
+
+RULE = Rule(
+    id="ghost-device",
+    severity=Severity.WARNING,
+    title="A ledger lists or allocates a GPU that the host does not have",
+    explanation="A card was removed, replaced or lost, or its host was deleted, and the ledger still counts it. Work "
+    "that is sent to it fails.",
+    harmless=(
+        "a card that is passed through to a VM, and so absent from the vendor's tool",
+        "replicas, shards, MIG instances and VFs",
+        "a probe that failed, or that saw only part of the host",
+        "a host that is down",
+    ),
+    advice="Check the card on the host (`lspci -nn`, the kernel log). Then restart the ledger's agent there, or "
+    "correct its configuration, so that it registers what is there.",
+    headlines={
+        "absent": "{ledger} lists {gpus} that the host does not have",
+        "not-found": "{ledger} expected {gpus} that it did not find",
+        "claimed": "{ledger} has given out {gpus} that it does not list",
+        "no-host": "{ledger} lists {gpus} on a host that is gone",
+    },
+    check=check,
+    hides=("withheld-device", "not-attached"),
+)

@@ -1,0 +1,65 @@
+from collections.abc import Iterator
+
+from gpudrift.inventory.book import Book
+from gpudrift.inventory.join import Inventory
+from gpudrift.inventory.machine import Machine
+from gpudrift.inventory.source import ANY_VENDOR
+from gpudrift.model.facts import Topic
+from gpudrift.model.findings import Evidence, Severity
+from gpudrift.model.ledger import ClaimState, OwnerState
+from gpudrift.model.text import duration
+from gpudrift.rules.base import Rule, Symptom, claim_gpus, claim_keys, place_of, said
+
+_LONG = 3600
+
+
+def check(inventory: Inventory) -> Iterator[Symptom]:
+    for machine in inventory.machines.values():
+        if inventory.now is not None and machine.hardware.devices:
+            for book in machine.books:
+                if book.held and book.up:
+                    yield from _idle(machine, book, inventory.now)
+
+
+def _idle(machine: Machine, book: Book, now: float) -> Iterator[Symptom]:
+    active: set[str] = set()
+    for _, use in machine.hardware.uses():
+        if use.resident:
+            if "mps" in (use.name or ""):
+                return  # the MPS server runs its clients' work under its own pid
+            continue
+        owners = [owner.id for holder in use.holders if (owner := book.source.owner_of(holder))]
+        if not owners:
+            return  # it could be anybody's
+        active.update(owners)
+    for offer_id, claims in book.held.items():
+        offer = book.offers.get(offer_id)
+        for claim in claims:
+            if claim.owner in active or claim.state is not ClaimState.HELD or offer is None or offer.passthrough:
+                continue
+            owner = book.owner(claim)
+            since = claim.since or owner.since
+            if owner.state is not OwnerState.LIVE or since is None or now - since < _LONG:
+                continue
+            if witness := machine.witness(Topic.PROCESSES, offer.vendor or ANY_VENDOR):
+                held = f"{owner.label}, for {duration(now - since)}"
+                evidence = [said(claim.proof, f"held by {held}"), Evidence(witness.name, "it has no process on a GPU")]
+                keys = claim_keys(machine, book, claim)
+                yield Symptom(place_of(book), "idle", held, evidence, keys, (owner,), claim_gpus(book, claim))
+
+
+RULE = Rule(
+    id="idle-allocation",
+    severity=Severity.INFO,
+    title="Held but unused for long: waste, not a fault",
+    explanation="A job or pod has held GPUs for over an hour and has no process on any GPU of this host now. The "
+    "finding's age in the history says how long that has lasted.",
+    harmless=(
+        "the first hour, for start-up",
+        "a VM, into which the host cannot see",
+        "a host with a process whose owner is unknown, or with an MPS server",
+    ),
+    advice="Ask the owner whether the GPUs are still needed.",
+    headlines={"idle": "No process is on {gpus} held in {ledger}"},
+    check=check,
+)

@@ -1,0 +1,175 @@
+"""Finds who is on a GPU without the ledger's leave. `free-but-in-use` and `wrong-holder` each report their share."""
+
+from collections.abc import Iterator, Sequence
+
+from gpudrift.inventory.book import Book
+from gpudrift.inventory.machine import Machine
+from gpudrift.inventory.seats import Pool, Seat
+from gpudrift.inventory.views import use_label
+from gpudrift.model.facts import Topic
+from gpudrift.model.findings import Evidence
+from gpudrift.model.hardware import HolderKind, Use
+from gpudrift.model.ledger import Claim, Owner, OwnerKind, OwnerState
+from gpudrift.model.text import count, listing
+from gpudrift.rules.base import Symptom, owner_said, place_of, said
+
+FREE, TAKEN, EXCESS = "free", "taken", "excess"
+
+_SCHEDULED = (HolderKind.JOB, HolderKind.POD, HolderKind.VM)
+_UNSETTLED = (OwnerState.TRANSITION, OwnerState.WAITING, OwnerState.UNKNOWN)
+# Frameworks open a context of a few hundred MiB on the first GPU, whichever they were given.
+_STRAY_CONTEXT_MIB = 768
+
+
+def intruders(machine: Machine, book: Book) -> Iterator[Symptom]:
+    if not machine.hardware.in_use:
+        return
+    seating = machine.seating(book)
+    unseated: dict[str, list[Use]] = {}
+    for key, use in machine.hardware.uses():
+        if use.resident:
+            continue
+        if seats := seating.seats_for(machine.hardware.lineage(key)):
+            yield from _on_seat(machine, book, seats, use)
+        elif not _is_stray(book, use):
+            unseated.setdefault(key, []).append(use)
+    if unseated and seating.pools:
+        yield from _in_pools(machine, book, seating.pools, unseated)
+
+
+def _owners(book: Book, use: Use) -> list[Owner]:
+    return [owner for holder in use.holders if (owner := book.source.owner_of(holder))]
+
+
+def _is_scheduled(use: Use) -> bool:
+    return any(holder.kind in _SCHEDULED for holder in use.holders)
+
+
+def _is_stray(book: Book, use: Use) -> bool:
+    small = use.memory_mib is not None and use.memory_mib <= _STRAY_CONTEXT_MIB
+    return small and any(book.claims_of(owner) for owner in _owners(book, use))
+
+
+def _on_seat(machine: Machine, book: Book, seats: Sequence[Seat], use: Use) -> Iterator[Symptom]:
+    owners = _owners(book, use)
+    claims = [claim for seat in seats for claim in seat.claims]
+    holders = {each.id for claim in claims for each in (book.owner(claim), *book.source.ancestors(book.owner(claim)))}
+    if any(owner.id in holders or owner.state in _UNSETTLED for owner in owners) or _is_stray(book, use):
+        return
+    seat = next((seat for seat in seats if book.is_open(seat.offer)), seats[0])
+    offer, whole = seat.offer, book.whole(Topic.CLAIMS)
+    # Each vGPU or VF of a card is a device of its own, so the card is free while any is left.
+    vacant = book.has_room(offer) if offer.passthrough else not (claims or seat.counted)
+    if vacant:
+        # An unseen claim can be a share, which a pool's counter leaves out.
+        own_count = offer.used is not None and (offer.used == 0 if offer.passthrough else not _is_scheduled(use))
+        if (whole or own_count) and book.is_open(offer):
+            says = said(offer.proof, f"{book.ledger} offers {seat.key} as free")
+            yield _symptom(machine, book, FREE, seat.key, use, [says])
+    elif claims and whole and _is_foreign(book, claims, use):
+        given = [said(claim.proof, f"{book.ledger} gives {seat.key} to {book.owner(claim).label}") for claim in claims]
+        yield _symptom(machine, book, TAKEN, seat.key, use, given, [book.owner(claim) for claim in claims])
+
+
+def _is_foreign(book: Book, claims: Sequence[Claim], use: Use) -> bool:
+    """Whether a process is surely not the holder's. A job can start containers and logins outside its cgroup."""
+    holders = [book.owner(claim) for claim in claims]
+    if any(holder.state in _UNSETTLED for holder in holders):
+        return False
+    if _is_scheduled(use):
+        return bool(_owners(book, use)) or book.whole(Topic.OWNERS)
+    is_login = any(holder.kind is HolderKind.LOGIN for holder in use.holders)
+    named = use.user is not None and not use.user.isdigit()
+    return (
+        is_login and named and all(holder.kind == "job" and holder.user not in (None, use.user) for holder in holders)
+    )
+
+
+def _in_pools(machine: Machine, book: Book, pools: Sequence[Pool], uses: dict[str, list[Use]]) -> Iterator[Symptom]:
+    """Which device a slot is cannot be known here, so this compares counts."""
+    pools = [pool for pool in pools if not pool.offer.mediated]
+    members = {member.key for pool in pools for member in pool.members}
+    reach = {key for member in members for key in machine.hardware.lineage(member)}
+    busy = {
+        key: ours
+        for key, some in uses.items()
+        if reach.intersection(machine.hardware.lineage(key))
+        and (ours := [use for use in some if not _is_excused(machine, book, use)])
+    }
+    if not busy or not book.whole(Topic.CLAIMS, Topic.OWNERS):
+        return
+    listed = sum(pool.offer.devices for pool in pools)
+    held = sum(_devices_held(book, pool) for pool in pools)
+    spare = max(0, len(members) - listed)  # cards that the ledger leaves out are not its concern
+    is_open = any(book.is_open(pool.offer) for pool in pools)
+    says = [said(pool.offer.proof, f"{book.ledger} counts {held} of {listed} as held") for pool in pools[:1]]
+    tenants = {
+        key: [owner for use in some for owner in _owners(book, use) if book.claims_of(owner)]
+        for key, some in busy.items()
+    }
+    unplaced = max(0, held - sum(map(bool, tenants.values())))  # held, with no holder seen on them
+    unsure = "which card each of the ledger's GPUs is" if unplaced or spare else None
+    doubtful: dict[str, list[Use]] = {}
+    for key, some in busy.items():
+        for use in some:
+            if any(book.claims_of(owner) for owner in _owners(book, use)):
+                continue
+            if not _is_scheduled(use):
+                if not tenants[key]:
+                    doubtful.setdefault(key, []).append(use)
+            elif tenants[key] or (held >= listed and not spare):
+                if any(book.claims_on(pool.offer) for pool in pools):
+                    yield _symptom(machine, book, TAKEN, key, use, says, tenants[key])
+            elif is_open and (not spare or _owners(book, use)):
+                yield _symptom(machine, book, FREE, key, use, says, unchecked=unsure)
+    if not is_open:
+        return
+    if doubtful and not (unplaced or spare):
+        for key, some in doubtful.items():
+            yield from (_symptom(machine, book, FREE, key, use, says) for use in some)
+        return
+    counted = [key for key in busy if tenants[key] or key in doubtful]
+    if (excess := len(counted) - held - spare) > 0:
+        says += [said(use.proof, f"{use_label(machine, use)} is on {key}") for key in counted for use in busy[key]]
+        detail = f"{count(len(counted), 'GPU')} busy and {held} held, compared by count"
+        yield Symptom(place_of(book), EXCESS, detail, says, gpus=excess, pool=pools[0].offer.id)
+
+
+def _is_excused(machine: Machine, book: Book, use: Use) -> bool:
+    """Starting or ending, or given a GPU by a ledger that may have the host's other cards."""
+    if owners := _owners(book, use):
+        if any(owner.state in _UNSETTLED for owner in owners):
+            return True
+        if any(book.claims_of(owner) for owner in owners):
+            return False
+    others = (other for other in machine.books if other is not book)
+    return any(other.claims_of(owner) or owner.state in _UNSETTLED for other in others for owner in _owners(other, use))
+
+
+def _devices_held(book: Book, pool: Pool) -> int:
+    claims = book.claims_on(pool.offer)
+    slots = {slot for claim in claims for slot in claim.slots} | set(pool.offer.used_slots or ())
+    shares = {slot for claim in claims if not claim.units for slot in claim.slots}
+    unplaced_shares = sum(1 for claim in claims if not claim.units and not claim.slots)
+    whole = max(book.used(pool.offer), len(slots - shares))
+    return min(pool.offer.devices, whole + len(shares) + unplaced_shares)
+
+
+def _symptom(
+    machine: Machine,
+    book: Book,
+    pattern: str,
+    key: str,
+    use: Use,
+    ledger_says: Sequence[Evidence],
+    holders: Sequence[Owner] = (),
+    unchecked: str | None = None,
+) -> Symptom:
+    who, owners = use_label(machine, use), _owners(book, use)
+    memory = f", using {use.memory_mib} MiB" if use.memory_mib else ""
+    evidence = [*ledger_says, said(use.proof, f"{who} is on {key}{memory}"), *map(owner_said, owners)]
+    given = f", which {listing(holder.label for holder in holders)} holds" if holders else ""
+    unchecked = unchecked or (None if use.holders else "whose the process is")
+    traits = ("guest",) if any(owner.kind is OwnerKind.VM for owner in owners) else ()
+    detail, involved = f"{who} on {key}{given}", (*owners, *holders)
+    return Symptom(place_of(book), pattern, detail, evidence, (key,), involved, unchecked=unchecked, traits=traits)

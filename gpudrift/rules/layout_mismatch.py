@@ -1,0 +1,162 @@
+from collections.abc import Iterator, Sequence
+
+from gpudrift.inventory.book import Book
+from gpudrift.inventory.join import Inventory
+from gpudrift.inventory.machine import Machine
+from gpudrift.inventory.presence import PARTITION_TOPICS
+from gpudrift.inventory.seats import mig_profile
+from gpudrift.inventory.source import ANY_VENDOR
+from gpudrift.inventory.views import use_label
+from gpudrift.model.facts import Topic
+from gpudrift.model.findings import Severity
+from gpudrift.model.hardware import Device, DeviceKind
+from gpudrift.model.ledger import Owner
+from gpudrift.model.signs import ClueKind, Layout
+from gpudrift.model.text import count, listing
+from gpudrift.rules.base import Place, Rule, Symptom, place_of, said
+from gpudrift.rules.vgpu_totals import layout_for, wrong_totals
+
+_NOUNS = {DeviceKind.MIG: "MIG instance", DeviceKind.VF: "VF", DeviceKind.MDEV: "vGPU"}
+# Tools report a little less memory than a partition's nominal size.
+_SIZE_TOLERANCE = 0.15
+
+
+def check(inventory: Inventory) -> Iterator[Symptom]:
+    for machine in inventory.machines.values():
+        if not machine.hardware.devices or not all(book.up for book in machine.books):
+            continue
+        symptoms = [*_wrong_partitions(machine), *_wrong_splits(machine), *_wrong_counts(machine)]
+        yield from symptoms
+        for book in machine.books:
+            yield from _wrong_pool(machine, book)
+            # A changed type freezes every total on the host.
+            if not symptoms:
+                yield from wrong_totals(machine, book)
+
+
+def _place(machine: Machine, layout: Layout, key: str | None) -> Place:
+    """The ledger that stated the layout, else one that offers the card, else whoever read the layout."""
+    ranked = sorted(
+        machine.books,
+        key=lambda book: (
+            (book.source.name, book.ledger) != (layout.proof.source, layout.stated_by),
+            key not in machine.seating(book).seats,
+            not any(offer.mediated for offer in book.offers.values()),
+        ),
+    )
+    return place_of(ranked[0]) if ranked else Place(layout.proof.source, layout.host, layout.stated_by)
+
+
+def _wrong_partitions(machine: Machine) -> Iterator[Symptom]:
+    wrong: dict[tuple[str, Layout], list[Device]] = {}
+    for part in machine.hardware.devices if machine.layouts else ():
+        if part.parent and (layout := layout_for(machine, part.kind, part.key)) and _differs(layout, part):
+            wrong.setdefault((machine.hardware.lineage(part.key)[-1], layout), []).append(part)
+    for (card, layout), parts in wrong.items():
+        has = f"{count(len(parts), _NOUNS[layout.kind])} of {listing(_shape(part) for part in parts)}"
+        evidence = [
+            said(layout.proof, f"{layout.stated_by} says {_shape(layout)}"),
+            said(parts[0].proof, f"{card} has {has}"),
+        ]
+        uses = [(part, use) for part in parts for use in machine.hardware.uses_on(part.key) if not use.resident]
+        evidence += [said(use.proof, f"{use_label(machine, use)} is on {part.key}") for part, use in uses]
+        found = (machine.owner_of(holder) for _, use in uses for holder in use.holders)
+        owners = [each[1] for each in found if each] or _holders(machine, card)
+        detail = f"{card} has {has} and {layout.stated_by} says {_shape(layout)}"
+        detail += f", affecting {listing(owner.label for owner in owners)}" if owners else ""
+        yield Symptom(_place(machine, layout, card), layout.kind.value, detail, evidence, (card,), tuple(owners))
+
+
+def _holders(machine: Machine, key: str) -> Sequence[Owner]:
+    seats = ((book, seat) for book in machine.books for seat in machine.seating(book).seats.get(key, ()))
+    return [book.owner(claim) for book, seat in seats for claim in seat.claims]
+
+
+def _shape(partition: Layout | Device) -> str:
+    sized = partition.memory_mib and (partition.kind is DeviceKind.VF or not partition.profile)
+    return f"{partition.memory_mib} MiB" if sized else partition.profile or partition.kind.value
+
+
+def _differs(layout: Layout, part: Device) -> bool:
+    if layout.count is not None:
+        return False
+    if layout.profile and part.profile:
+        return layout.profile.lower() != part.profile.lower()
+    if layout.memory_mib and part.memory_mib:
+        return abs(part.memory_mib - layout.memory_mib) > _SIZE_TOLERANCE * layout.memory_mib
+    return False
+
+
+def _wrong_splits(machine: Machine) -> Iterator[Symptom]:
+    """MIG mode, or a VF split, that is on where a ledger hands the card out whole; or the reverse."""
+    for layout in machine.layouts:
+        card = machine.hardware.find(layout.device)
+        if card is None or card.split is None or layout.kind is DeviceKind.MDEV:
+            continue
+        if card.split == (layout.kind is DeviceKind.CARD):
+            stated = "whole" if card.split else f"as {_NOUNS[layout.kind]}s"
+            has = f"{card.key} is {'split' if card.split else 'not split'}"
+            evidence = [said(layout.proof, f"{layout.stated_by} hands it out {stated}"), said(card.proof, has)]
+            detail = f"{has} and {layout.stated_by} hands it out {stated}"
+            yield Symptom(_place(machine, layout, card.key), "split", detail, evidence, (card.key,))
+
+
+def _wrong_counts(machine: Machine) -> Iterator[Symptom]:
+    for layout in machine.layouts:
+        if layout.count is None or not machine.witness(PARTITION_TOPICS.get(layout.kind, Topic.CARDS), ANY_VENDOR):
+            continue
+        parts = [device for device in machine.hardware.devices if device.kind is layout.kind]
+        if layout.profile:
+            if not all(part.profile for part in parts):
+                continue
+            wanted = mig_profile(layout.profile) or layout.profile
+            parts = [part for part in parts if (mig_profile(part.profile) or part.profile) == wanted]
+        if len(parts) != layout.count:
+            what = f"{layout.stated_by} has {layout.count} of {_shape(layout)}"
+            has = said(machine.hardware.devices[0].proof, f"the host has {len(parts)}")
+            detail, gpus = f"{what} and the host {len(parts)}", abs(len(parts) - layout.count)
+            yield Symptom(_place(machine, layout, None), "count", detail, [said(layout.proof, what), has], gpus=gpus)
+
+
+def _wrong_pool(machine: Machine, book: Book) -> Iterator[Symptom]:
+    for offer in book.offers.values():
+        if offer.partitions and machine.witness(Topic.MIGS, ANY_VENDOR):
+            present = sum(device.kind is DeviceKind.MIG for device in machine.hardware.devices)
+            unread = any(card.health == "lost" for card in machine.hardware.cards)
+            if present != offer.partitions and not unread:
+                what = f"{book.ledger} has {count(offer.partitions, 'MIG instance')}"
+                evidence = [said(offer.proof, what), said(machine.hardware.devices[0].proof, f"the host has {present}")]
+                gpus = abs(present - offer.partitions)
+                yield Symptom(
+                    place_of(book), "count", f"{what} and the host {present}", evidence, (), (), gpus, offer.id
+                )
+
+
+RULE = Rule(
+    id="layout-mismatch",
+    severity=Severity.CRITICAL,
+    title="vGPU type, MIG or VF layout differs from what is configured or advertised",
+    explanation="A card is split in one way and its ledger or configuration assumes another: a vGPU type that was "
+    "changed under live guests, MIG instances that were remade, VFs of another size, or a total that the card cannot "
+    "reach. New work on the host fails.",
+    harmless=(
+        "different types on different cards",
+        "idle mdevs of the configured type, made ahead of use",
+        "VFs without a provider under `max_instances`",
+        "a probe that could not list the partitions",
+    ),
+    advice="Stop new work on the host with `gpudrift fence`. Then make the layout and the configuration agree, and "
+    "restart the ledger's agent there.",
+    headlines={
+        "mdev": "The vGPU type on {gpus} is not the configured one",
+        "mig": "The MIG profile on {gpus} is not what {ledger} expects",
+        "vf": "The VF size on {gpus} is not what {ledger} gave out",
+        "split": "{ledger} is wrong about the split of {gpus}",
+        "count": "{ledger} is out by {gpus} on the host's partitions",
+        "total": "{ledger} has the wrong vGPU total for {gpus}",
+        "overpromise": "{ledger} promises more vGPUs than fit on {gpus}",
+    },
+    check=check,
+    hides=("unlisted-device",),
+    clues=(ClueKind.SYNC_FAILED,),
+)

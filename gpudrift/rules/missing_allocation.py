@@ -1,0 +1,119 @@
+from collections.abc import Iterator
+
+from gpudrift.inventory.book import Book, units
+from gpudrift.inventory.machine import Machine
+from gpudrift.model.facts import Topic
+from gpudrift.model.findings import Severity
+from gpudrift.model.ledger import Claim, ClaimState, Owner, OwnerState
+from gpudrift.model.signs import ClueKind
+from gpudrift.model.text import count, listing
+from gpudrift.rules.base import Rule, Symptom, claim_keys, each_book, owner_said, place_of, said, slot_keys
+
+_SHOULD_HOLD = (OwnerState.LIVE, OwnerState.DORMANT)
+
+
+def shortfalls(book: Book) -> Iterator[tuple[Owner, int, int]]:
+    """Each owner that the ledger shows with less than it should hold: what it wants, and how much it lacks."""
+    wanted: dict[str, int] = {}
+    for owner, want in book.wants:
+        if owner.state in _SHOULD_HOLD:
+            wanted[owner.id] = wanted.get(owner.id, 0) + want.units
+    for owner_id, total in wanted.items():
+        owner = book.source.owners[owner_id]
+        if (short := total - units(book.claims_of(owner))) > 0:
+            yield owner, total, short
+
+
+def check(machine: Machine, book: Book) -> Iterator[Symptom]:
+    dropped = _dropped(book)
+    if book.wants:
+        whole = book.whole(Topic.CLAIMS)
+        short_owners = {owner.id: (owner, wanted, short) for owner, wanted, short in shortfalls(book)}
+        for owner, wanted, short in short_owners.values():
+            if whole and len(dropped.get(owner.id, ())) != short:
+                dropped.pop(owner.id, None)  # the log holds an earlier run's devices, or only some
+                yield _short(book, owner, wanted, short)
+        for owner, _ in book.wants:
+            if owner.id not in short_owners:
+                dropped.pop(owner.id, None)
+    for claims in dropped.values():
+        for claim in claims.values():
+            yield _taken_away(machine, book, claim)
+    yield from _undercounted(machine, book)
+
+
+def _short(book: Book, owner: Owner, wanted: int, short: int) -> Symptom:
+    evidence = [
+        said(owner.proof, f"{owner.label} is {owner.status or owner.state} and should hold {count(wanted, 'GPU')}")
+    ]
+    free = [offer for offer in book.offers.values() if book.has_room(offer) or offer.is_pool]
+    says = f"{book.ledger} records {wanted - short or 'none'} for it on this host"
+    evidence.append(said(free[0].proof if free else owner.proof, says))
+    detail = f"{owner.label} has {wanted - short} of {wanted}"
+    return Symptom(place_of(book), "short", detail, evidence, owners=(owner,), gpus=short)
+
+
+def _dropped(book: Book) -> dict[str, dict[str, Claim]]:
+    """By owner and offer: what a log shows was taken from an owner that still runs here, and is free now."""
+    dropped: dict[str, dict[str, Claim]] = {}
+    for claim in book.claims:
+        if claim.state is ClaimState.DROPPED and (offer := book.offers.get(claim.offer)) and not book.used(offer):
+            owner = book.owner(claim)
+            restarted = owner.since is not None and claim.since is not None and owner.since > claim.since
+            if owner.state is OwnerState.LIVE and claim.host in owner.hosts and not restarted:
+                dropped.setdefault(owner.id, {})[offer.id] = claim
+    # With no stated want, other holdings suggest that the owner has been given new devices since.
+    wanting = {owner.id for owner, _ in book.wants}
+    holding = {claim.owner for claims in book.held.values() for claim in claims} if dropped else set()
+    return {owner: claims for owner, claims in dropped.items() if owner in wanting or owner not in holding}
+
+
+def _taken_away(machine: Machine, book: Book, claim: Claim) -> Symptom:
+    owner, keys = book.owner(claim), claim_keys(machine, book, claim)
+    evidence = [
+        owner_said(owner),
+        said(claim.proof, f"{book.ledger} took {listing(keys)} from {owner.label}"),
+        said(book.offers[claim.offer].proof, f"{listing(keys)} has no owner now"),
+    ]
+    return Symptom(place_of(book), "dropped", f"{listing(keys)} of {owner.label}", evidence, keys, (owner,))
+
+
+def _undercounted(machine: Machine, book: Book) -> Iterator[Symptom]:
+    for offer_id, held in book.held.items():
+        offer = book.offers.get(offer_id)
+        if offer is None or offer.used is None or units(held) <= offer.used:
+            continue
+        claims = [claim for claim in held if claim.units and book.owner(claim).state is OwnerState.LIVE]
+        slots = {slot for claim in claims for slot in claim.slots}
+        # A slot that is held twice is counted once, and is another rule's matter.
+        total = len(slots) + units(claim for claim in claims if not claim.slots)
+        if total > offer.used:
+            uncounted = sorted(slots - set(offer.used_slots)) if offer.used_slots is not None else []
+            evidence = [said(offer.proof, f"{book.ledger} counts {offer.used} as used")]
+            evidence += [said(claim.proof, f"{book.owner(claim).label} holds {claim.units}") for claim in claims]
+            keys, detail = slot_keys(machine, book, offer, uncounted), f"{total} held, {offer.used} counted"
+            yield Symptom(place_of(book), "undercount", detail, evidence, keys, gpus=total - offer.used, pool=offer.id)
+
+
+RULE = Rule(
+    id="missing-allocation",
+    severity=Severity.CRITICAL,
+    title="A live owner should hold GPUs that the ledger does not record",
+    explanation="A job, pod or VM runs with fewer GPUs on record than it asked for. If it is using them, the ledger "
+    "will hand the same GPUs to someone else.",
+    harmless=(
+        "an owner that is starting, stopping or migrating",
+        "a shelved server, which holds nothing",
+        "a ledger that was read only in part",
+        "a host that has not registered since its controller restarted",
+    ),
+    advice="Stop new work on the host with `gpudrift fence`, and probe it (--ssh) to learn which GPUs the owner has.",
+    headlines={
+        "short": "{ledger} has no record of {gpus} that a running owner should hold",
+        "dropped": "{ledger} freed {gpus} of an owner that still runs",
+        "undercount": "{ledger} counts {gpus} as free that its own owners hold",
+    },
+    check=each_book(check),
+    hides=("leaked-allocation",),
+    clues=(ClueKind.DISCOVERY_BROKEN, ClueKind.OTHER_ACCOUNTING_ERROR),
+)

@@ -1,0 +1,108 @@
+from collections.abc import Iterator
+from itertools import combinations
+
+from gpudrift.inventory.book import Book
+from gpudrift.inventory.join import Inventory
+from gpudrift.inventory.machine import Machine
+from gpudrift.inventory.seats import Pool, Seat
+from gpudrift.model.findings import Severity
+from gpudrift.model.ledger import Offer
+from gpudrift.model.text import count
+from gpudrift.rules.base import Rule, Symptom, place_of, said
+
+
+def check(inventory: Inventory) -> Iterator[Symptom]:
+    for machine in inventory.machines.values():
+        if len(machine.books) > 1:
+            books = sorted(machine.books, key=lambda book: (book.source.name, book.ledger))
+            for one, other in combinations(books, 2):
+                if not _is_nested(one, other):
+                    yield from _named(machine, one, other)
+                    yield from _counted(machine, one, other)
+
+
+def _is_nested(one: Book, other: Book) -> bool:
+    """A scheduler in a pod holds all of the outer ledger's GPUs, and hands them on."""
+    return any(
+        book.offers and len({claim.owner for claims in book.held.values() for claim in claims}) == 1
+        and not any(offer.passthrough or book.has_room(offer) for offer in book.offers.values())
+        and any(book.owner(claim).kind == "pod" for claim in book.claims)
+        and any(offer.used is not None and offer.is_pool for offer in inner.offers.values())
+        for book, inner in ((one, other), (other, one))
+    )  # fmt: skip
+
+
+def _open_seats(machine: Machine, book: Book) -> dict[str, Seat]:
+    seats = machine.seating(book).seats
+    return {key: seat for key, some in seats.items() for seat in some if book.is_open(seat.offer)}
+
+
+def _open_pools(machine: Machine, book: Book) -> list[Pool]:
+    return [pool for pool in machine.seating(book).pools if book.is_open(pool.offer) and not pool.offer.mediated]
+
+
+def _named(machine: Machine, one: Book, other: Book) -> Iterator[Symptom]:
+    ours, theirs = _open_seats(machine, one), _open_seats(machine, other)
+    pairs = {key: (ours[key], theirs[up]) for key in ours for up in machine.hardware.lineage(key) if up in theirs}
+    pairs |= {key: (ours[up], theirs[key]) for key in theirs for up in machine.hardware.lineage(key) if up in ours}
+    for key, (seat, twin) in pairs.items():
+        evidence = [
+            said(seat.offer.proof, f"{one.ledger} offers {seat.key}"),
+            said(twin.offer.proof, f"{other.ledger} offers {twin.key}"),
+        ]
+        yield Symptom(place_of(one), "twice", _also(one, other), evidence, (key,))
+
+
+def _counted(machine: Machine, one: Book, other: Book) -> Iterator[Symptom]:
+    pools = [_open_pools(machine, book) for book in (one, other)]
+    if not any(pools):
+        return
+    offers: list[list[Offer]] = []
+    reach: list[set[str]] = []
+    sizes: list[int] = []
+    for book, some in zip((one, other), pools, strict=True):
+        seats = _open_seats(machine, book)
+        offers.append([pool.offer for pool in some] + [seat.offer for seat in seats.values()])
+        reach.append({member.key for pool in some for member in pool.members} | set(seats))
+        sizes.append(sum(pool.offer.devices for pool in some) + len(seats))
+    vendors = [{offer.vendor for offer in some} for some in offers]
+    if not all(sizes) or (None not in vendors[0] | vendors[1] and vendors[0].isdisjoint(vendors[1])):
+        return
+    evidence = [
+        said(some[0].proof, f"{book.ledger} offers {count(size, 'GPU')} on {book.host_name}")
+        for book, some, size in zip((one, other), offers, sizes, strict=True)
+    ]
+    pool = offers[0][0].id
+    if machine.hardware.cards:
+        common = reach[0] & reach[1]
+        overlap = min(len(common), sum(map(min, sizes, map(len, reach))) - len(reach[0] | reach[1]))
+        if overlap > 0:
+            evidence.append(said(machine.hardware.cards[0].proof, f"the host has {len(reach[0] | reach[1])}"))
+            keys = tuple(sorted(common)) if overlap == len(common) else ()
+            yield Symptom(place_of(one), "twice", _also(one, other), evidence, keys, gpus=overlap, pool=pool)
+    elif one.source.kind != other.source.kind:  # two clusters of one kind often reuse node names
+        unchecked = "the host's own card count: the two ledgers may have different cards"
+        yield Symptom(place_of(one), "twice", _also(one, other), evidence, (), (), min(sizes), pool, None, unchecked)
+
+
+def _also(one: Book, other: Book) -> str:
+    named = other.source is not one.source and other.source.name != other.source.kind
+    return f"so does {other.ledger}" + (f" in {other.source.name}" if named else "")
+
+
+RULE = Rule(
+    id="offered-twice",
+    severity=Severity.CRITICAL,
+    title="Two ledgers can hand out the same GPU",
+    explanation="Two schedulers or clouds list the same card, or together list more GPUs than the host has. Neither "
+    "knows what the other hands out.",
+    harmless=(
+        "a scheduler inside a guest, or inside a pod that holds all of the node's GPUs",
+        "a host that is drained or cordoned in one of the two",
+        "two ledgers that split the host's cards between them",
+        "annotations left behind by a plugin that is gone",
+    ),
+    advice="Decide which ledger owns the host, and drain, cordon or disable it in the other.",
+    headlines={"twice": "{ledger} offers {gpus}"},
+    check=check,
+)

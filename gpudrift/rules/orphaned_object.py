@@ -1,0 +1,89 @@
+from collections.abc import Iterator, Sequence
+
+from gpudrift.inventory.join import Inventory
+from gpudrift.inventory.source import Source
+from gpudrift.model.findings import Severity
+from gpudrift.model.ledger import Owner, OwnerState
+from gpudrift.model.signs import ClueKind
+from gpudrift.rules.base import Place, Rule, Symptom, claim_gpus, claim_keys, offer_keys, place_of, said
+
+_LINGERING = (OwnerState.LIVE, OwnerState.WAITING, OwnerState.DORMANT)
+
+
+def check(inventory: Inventory) -> Iterator[Symptom]:
+    for source in inventory.sources.values():
+        families: dict[str, list[Owner]] = {}
+        for owner in source.facts.owners:
+            if owner.parent and owner.state in _LINGERING and (gone := _gone_ancestor(source, owner)):
+                families.setdefault(gone.id, []).append(owner)
+        for gone_id, orphans in families.items():
+            yield from _family(inventory, source, source.owners[gone_id], orphans)
+
+
+def _gone_ancestor(source: Source, owner: Owner) -> Owner | None:
+    """None if an object on the way up is being deleted, or could not be read."""
+    first = next((each for each in source.ancestors(owner) if each.state not in _LINGERING), None)
+    return first if first and first.state is OwnerState.GONE else None
+
+
+def _family(inventory: Inventory, source: Source, gone: Owner, orphans: Sequence[Owner]) -> Iterator[Symptom]:
+    holdings = {orphan.id: list(_holdings(inventory, source, gone, orphan)) for orphan in orphans}
+    symptoms = [symptom for some in holdings.values() for symptom in some]
+    yield from symptoms
+    # What holds no GPU, such as a Service, is listed beside the sibling that does.
+    place = min((each.place for each in symptoms), key=lambda place: place.host or "", default=Place(source.name, None))
+    for orphan in orphans:
+        if not holdings[orphan.id]:
+            yield _symptom(place, "leftover", gone, orphan, (), 0)
+
+
+def _holdings(inventory: Inventory, source: Source, gone: Owner, orphan: Owner) -> Iterator[Symptom]:
+    hosts = orphan.hosts or {
+        *(offer.host for offer in source.facts.offers if offer.record == orphan.id),
+        *(claim.host for claim in source.facts.claims if claim.owner == orphan.id),
+    }
+    for host in sorted(hosts):
+        machine = inventory.machine(host, source.name)
+        for book in inventory.books(source.name, host):
+            assert machine
+            listed = [offer for offer in book.offers.values() if offer.record == orphan.id]
+            if keys := tuple(key for offer in listed for key in offer_keys(machine, book, offer)):
+                yield _symptom(place_of(book), "capacity", gone, orphan, keys, None)
+            for claim in book.claims_of(orphan):
+                keys = claim_keys(machine, book, claim)
+                yield _symptom(place_of(book), "holding", gone, orphan, keys, claim_gpus(book, claim))
+
+
+def _symptom(
+    place: Place, pattern: str, gone: Owner, orphan: Owner, keys: tuple[str, ...], gpus: int | None
+) -> Symptom:
+    evidence = [
+        said(orphan.proof, f"{orphan.label} belongs to {gone.label}"),
+        said(gone.proof, f"{gone.label} is gone"),
+    ]
+    return Symptom(place, pattern, f"{orphan.label} outlived {gone.label}", evidence, keys, (orphan,), gpus)
+
+
+RULE = Rule(
+    id="orphaned-object",
+    severity=Severity.WARNING,
+    title="An object outlived its owner and holds GPUs or inflates capacity",
+    explanation="The object's owner was deleted and nothing cleaned up after it. A pod keeps its GPUs, or a deleted "
+    "node's cards still count as capacity. No source records when an owner went, so the age is counted from the "
+    "first sighting.",
+    harmless=(
+        "the moment that garbage collection takes",
+        "an object that is already being deleted",
+        "an owner that could not be read",
+        "a node that is only NotReady",
+    ),
+    advice="Find out why garbage collection stalled. Once the owner is known to be gone for good, delete what it left.",
+    headlines={
+        "capacity": "{ledger} counts {gpus} of a deleted owner as capacity",
+        "holding": "{ledger} keeps {gpus} for a deleted owner's leftovers",
+        "leftover": "Left behind",
+    },
+    check=check,
+    hides=("ghost-device", "leaked-allocation", "idle-allocation"),
+    clues=(ClueKind.INFLATED_CAPACITY, ClueKind.CONTROLLER_DOWN),
+)

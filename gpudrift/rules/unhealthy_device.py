@@ -1,0 +1,74 @@
+from collections.abc import Iterator
+
+from gpudrift.inventory.book import Book
+from gpudrift.inventory.join import Inventory
+from gpudrift.inventory.machine import Machine
+from gpudrift.model.findings import Severity
+from gpudrift.model.hardware import Device, Health
+from gpudrift.model.ledger import Offer
+from gpudrift.rules.base import Place, Rule, Symptom, place_of, said
+
+
+def check(inventory: Inventory) -> Iterator[Symptom]:
+    for machine in inventory.machines.values():
+        sick = {each.key: each for each in machine.hardware.devices if each.health in (Health.UNHEALTHY, Health.LOST)}
+        faulty = [device for key, device in sick.items() if sick.keys().isdisjoint(machine.hardware.lineage(key)[1:])]
+        for device in faulty:
+            yield from _symptoms(machine, device, len(faulty))
+
+
+def _symptoms(machine: Machine, device: Device, faulty: int) -> Iterator[Symptom]:
+    detail = f"{device.key} ({device.fault or device.health})"
+    seen, keys = said(device.proof, detail), (device.key,)
+    listings = [(book, offer) for book in machine.books if (offer := _offer_of(machine, book, device))]
+    offering = [
+        (book, offer) for book, offer in listings if book.is_open(offer) and offer.withheld + offer.missing < faulty
+    ]
+    for book, offer in offering:
+        evidence = [seen, said(offer.proof, f"{book.ledger} still offers it")]
+        yield Symptom(place_of(book), "offered", detail, evidence, keys)
+    if not offering:
+        for book, offer in listings:
+            evidence = [seen, said(offer.proof, f"{book.ledger} sends it no new work")]
+            pool = offer.id if offer.is_pool else None
+            yield Symptom(place_of(book), "fenced", detail, evidence, keys, pool=pool, severity=Severity.INFO)
+    if not listings:
+        place = Place(device.proof.source, machine.name_in(device.proof.source))
+        yield Symptom(place, "unlisted", detail, [seen], keys, severity=Severity.WARNING)
+
+
+def _offer_of(machine: Machine, book: Book, device: Device) -> Offer | None:
+    """The offer through which the ledger hands out the device or a part of it; an open one if there is one."""
+    hardware, seating = machine.hardware, machine.seating(book)
+    related = {*hardware.lineage(device.key), *(part.key for part in hardware.descendants(device.key))}
+    offers = [seat.offer for key in sorted(related) for seat in seating.seats.get(key, ())]
+    offers += [pool.offer for pool in seating.pools if related.intersection(each.key for each in pool.members)]
+    if not offers and device.health is Health.LOST and device.uuid is None:
+        # A lost card no longer tells its UUID, so it is the one that the ledger has and the host does not show.
+        unseen = (seat for seats in seating.seats.values() for seat in seats if seat.device is None)
+        offers = [seat.offer for seat in unseen if seat.offer.address is None]
+    return max(offers, key=book.is_open, default=None)
+
+
+RULE = Rule(
+    id="unhealthy-device",
+    severity=Severity.CRITICAL,
+    severity_note="critical if still offered, warning if no ledger that was read lists it, info if fenced",
+    title="The GPU is lost or needs a reset",
+    explanation="The vendor's tool cannot reach the card, asks for a reset, or reports a failed or pending row remap "
+    "or uncorrectable ECC errors. Work that is sent to it fails.",
+    harmless=(
+        "ECC errors and remapped rows from before the last reset",
+        "a fan or another sensor that reads ERR!",
+        "a card that is passed through to a VM",
+    ),
+    advice="Stop new work on the host with `gpudrift fence`. When it is empty, reset the card there as root "
+    "(`nvidia-smi -r -i ADDRESS`, never by index) or reboot. gpudrift never resets a GPU.",
+    headlines={
+        "offered": "{ledger} still offers {gpus} with a fault",
+        "fenced": "{ledger} has fenced {gpus} with a fault",
+        "unlisted": "The host has {gpus} with a fault",
+    },
+    check=check,
+    hides=("ghost-device", "withheld-device", "unlisted-device"),
+)

@@ -1,0 +1,58 @@
+from collections.abc import Iterator
+
+from gpudrift.inventory.book import Book
+from gpudrift.inventory.join import Inventory
+from gpudrift.inventory.machine import Machine
+from gpudrift.model.findings import Severity
+from gpudrift.model.ledger import FencedBy, HostState, Offer
+from gpudrift.rules.base import Rule, Symptom, offer_keys, place_of, said
+
+
+def check(inventory: Inventory) -> Iterator[Symptom]:
+    for machine in inventory.machines.values():
+        for book in machine.books:
+            # A host that is down is plain to see in its own ledger; one that is up but never rejoined is not.
+            if book.host is None or book.host.state in (HostState.UP, HostState.STARTING):
+                for offer in book.offers.values():
+                    if offer.withheld or book.fence(offer):
+                        yield from _withheld(machine, book, offer)
+
+
+def _withheld(machine: Machine, book: Book, offer: Offer) -> Iterator[Symptom]:
+    if fence := book.fence(offer):
+        if offer.capacity == 0:
+            return
+        own_accord = fence.by is FencedBy.LEDGER
+        proof = offer.proof if offer.fence or not book.host else book.host.proof
+        what = "the host" if not offer.fence else offer.address or offer.uuid or offer.id
+        evidence = [said(proof, f"{what} takes no new work: {fence.reason}")]
+        severity = None if own_accord else Severity.INFO
+        keys, pool = offer_keys(machine, book, offer), offer.id if offer.is_pool else None
+        pattern = "own-accord" if own_accord else "on-request"
+        yield Symptom(place_of(book), pattern, fence.reason, evidence, keys, pool=pool, severity=severity)
+    if offer.withheld and book.up and not (fence and fence.by is FencedBy.LEDGER):
+        detail = f"{offer.devices - offer.withheld} of {offer.devices} usable"
+        evidence = [said(offer.proof, f"{offer.id}: {detail}")]
+        yield Symptom(place_of(book), "own-accord", detail, evidence, gpus=offer.withheld, pool=offer.id)
+
+
+RULE = Rule(
+    id="withheld-device",
+    severity=Severity.WARNING,
+    severity_note="warning; info if a person did it",
+    title="The ledger lists a GPU and keeps it out of service",
+    explanation="The ledger took a GPU or its host out of service, usually after an error, and will not bring it back "
+    "by itself. A drain, cordon or fence that someone asked for is shown as information.",
+    harmless=(
+        "GPUStack's modes, in which a held card counts as unhealthy for the others",
+        "a resource left at zero by a plugin that is gone",
+        "a host that is down",
+    ),
+    advice="Read the reason and the host's kernel log (Xid errors) first. Once the card is known to be sound, return "
+    "it to service.",
+    headlines={
+        "own-accord": "{ledger} keeps {gpus} out of service",
+        "on-request": "{ledger} was told to keep {gpus} out of service",
+    },
+    check=check,
+)

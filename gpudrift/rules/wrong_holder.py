@@ -1,0 +1,33 @@
+from collections.abc import Iterator
+
+from gpudrift.inventory.book import Book
+from gpudrift.inventory.machine import Machine
+from gpudrift.model.findings import Severity
+from gpudrift.model.signs import ClueKind
+from gpudrift.rules.base import Rule, Symptom, each_book
+from gpudrift.rules.intruders import TAKEN, intruders
+
+
+def check(machine: Machine, book: Book) -> Iterator[Symptom]:
+    return (symptom for symptom in intruders(machine, book) if symptom.pattern == TAKEN)
+
+
+RULE = Rule(
+    id="wrong-holder",
+    severity=Severity.CRITICAL,
+    title="The ledger gives a GPU to one owner and another is on it",
+    explanation="A process or VM on the GPU belongs to a job, pod, VM or login that was not given it. The rightful "
+    "holder shares its memory with a stranger, or does not have the GPU at all.",
+    harmless=(
+        "a ledger's index that differs from the vendor tool's",
+        "a container or login that the holder started outside its cgroup",
+        "MIG, MPS, shards, time slicing and HAMi, which share a card by design",
+        "an owner that is starting, ending or migrating",
+    ),
+    advice="Stop new work on the host with `gpudrift fence`, and tell both owners. End a stray process on the host "
+    "with `kill PID`.",
+    headlines={TAKEN: "{ledger} gave {gpus} to one owner while another is there"},
+    check=each_book(check),
+    hides=("free-but-in-use", "missing-allocation", "leaked-allocation", "idle-allocation"),
+    clues=(ClueKind.DISCOVERY_BROKEN,),
+)
