@@ -1,0 +1,56 @@
+"""Apache CloudStack 4.21 and later: the gpu_device table, and the VMs and hosts that it refers to."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+
+from gpudrift.collectors.base import Names, Reader, Saved
+from gpudrift.collectors.cloudstack import settings as defaults
+from gpudrift.collectors.cloudstack.settings import CloudStackSettings
+from gpudrift.model.facts import Facts
+from gpudrift.model.reading import Reading, Reply
+
+_HEAD = 16_384
+# A word that each of our forms has near its start, and other tools' output seldom does.
+_SIGNS = (
+    *("mysql", "mariadb", "<resultset", "1._row", "gpu_device", "gpu.detach", "host.stats", "managed"),
+    *("vm_id", "host_id", "card_id", "gpu_count", "vendor_name", "resource_state", "hypervisor_type", "ip_address"),
+    *("gpudevice", "virtualmachine", "resourcestate", "listhosts", "[o.a.c.", "[c.c.", "step"),
+)
+_FOREIGN = re.compile(r"\s*(?:<(?:\?xml[^>]*>\s*<)?(?:!DOCTYPE|domain|nvidia_smi)|\{\s*\"(?:apiVersion|kind|meta)\")")
+
+
+def detect() -> Sequence[CloudStackSettings]:
+    if not os.path.exists(defaults.DB_PROPERTIES):
+        return ()
+    log = defaults.LOG if os.access(defaults.LOG, os.R_OK) else None
+    return (CloudStackSettings(db_properties=defaults.DB_PROPERTIES, log=log),)
+
+
+def reader(settings: CloudStackSettings) -> Reader:
+    from gpudrift.collectors.cloudstack.live.reader import CloudStackReader
+
+    return CloudStackReader(settings)
+
+
+def recognise(saved: Saved) -> Sequence[Reply]:
+    if _FOREIGN.match(saved.text):
+        return ()
+    head = f"{saved.typed}\n{saved.text[:_HEAD]}".lower().replace(" ", "_")
+    if not any(sign in head for sign in _SIGNS):
+        return ()
+    from gpudrift.collectors.cloudstack.saved.recognise import replies_in
+
+    return replies_in(saved)
+
+
+def parse(reading: Reading) -> Facts:
+    from gpudrift.collectors.cloudstack.facts.build import facts_of
+
+    return facts_of(reading)
+
+
+def scrub(reading: Reading, names: Names) -> Iterable[Reply]:
+    from gpudrift.collectors.cloudstack.scrub import scrubbed
+
+    return scrubbed(reading, names)

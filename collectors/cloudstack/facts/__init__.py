@@ -1,0 +1,1 @@
+"""Turns CloudStack's tables into facts."""

@@ -1,0 +1,59 @@
+"""From a reading to facts."""
+
+from gpudrift.collectors.cloudstack import schema
+from gpudrift.collectors.cloudstack.facts.contradictions import bad_records_of
+from gpudrift.collectors.cloudstack.facts.dropped import dropped_claims
+from gpudrift.collectors.cloudstack.facts.families import Families
+from gpudrift.collectors.cloudstack.facts.gaps import coverage_of, problems_of
+from gpudrift.collectors.cloudstack.facts.hosts import Hypervisors
+from gpudrift.collectors.cloudstack.facts.offers import claims_of, offers_of
+from gpudrift.collectors.cloudstack.facts.owners import Owners
+from gpudrift.collectors.cloudstack.tables import Tables
+from gpudrift.model.facts import Facts
+from gpudrift.model.reading import Problem, Reading
+
+NO_INVENTORY = "this version of CloudStack has no GPU inventory (4.21 brought it), so its hosts' GPUs are not checked"
+_NO_DEVICES = Problem("no gpu_device rows were given", "Save the output of: SELECT * FROM gpu_device")
+_MIXED = Problem("the rows come from more than one database", "Give the files of one CloudStack at a time.")
+_DETACH_UNKNOWN = f"{schema.DETACH_ON_STOP} is not known, so stopped VMs are taken to keep their GPUs by design"
+
+
+def facts_of(reading: Reading) -> Facts:
+    tables = Tables(reading)
+    facts = Facts(problems=list(tables.problems), identity=tables.identity, version=tables.version)
+    if any(merged.mixed for merged in tables.merged.values()):
+        facts.problems.append(_MIXED)
+        facts.failed = True
+    elif tables.of(schema.DEVICES).reply:
+        _add_ledger(tables, facts)
+    elif schema.DEVICES.name in tables.failed:
+        facts.failed = True
+    elif tables.unsupported or schema.predates_gpus(tables.version):
+        facts.notes.append(NO_INVENTORY)
+    else:
+        facts.problems.append(_NO_DEVICES)
+    return facts
+
+
+def _add_ledger(tables: Tables, facts: Facts) -> None:
+    hypervisors = Hypervisors(tables)
+    owners = Owners(tables, hypervisors)
+    logged = {(event.action, row.id): event for event, _ in tables.events if (row := tables.logged_row(event))}
+    for hypervisor in hypervisors.all():
+        families = Families(tables, hypervisor.devices)
+        facts.hosts.append(hypervisor.host)
+        facts.offers += offers_of(tables, hypervisor, families, logged)
+        facts.claims += claims_of(tables, hypervisor, families, owners)
+        facts.bad_records += bad_records_of(tables, hypervisor, families, owners)
+    facts.claims += list(dropped_claims(tables, hypervisors, owners, facts.claims))
+    facts.owners = owners.all()
+    facts.coverage += coverage_of(tables, hypervisors, owners)
+    facts.problems += problems_of(tables, hypervisors, owners)
+    facts.latest = max((owner.since for owner in facts.owners if owner.since), default=None)
+    facts.notes += [
+        f"{name} was given more than once, with changes: the later one counts"
+        for name, merged in tables.merged.items()
+        if merged.revised and not tables.identity
+    ]
+    if owners.kept_unchecked:
+        facts.notes.append(_DETACH_UNKNOWN)

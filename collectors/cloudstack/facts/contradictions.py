@@ -1,0 +1,46 @@
+"""Rows that contradict themselves or one another."""
+
+from collections.abc import Iterator
+
+from gpudrift.collectors.cloudstack.facts.families import Families
+from gpudrift.collectors.cloudstack.facts.hosts import Hypervisor
+from gpudrift.collectors.cloudstack.facts.owners import Owners
+from gpudrift.collectors.cloudstack.records import DeviceRow
+from gpudrift.collectors.cloudstack.schema import LEDGER
+from gpudrift.collectors.cloudstack.tables import Tables
+from gpudrift.model.ledger import OwnerState
+from gpudrift.model.signs import BadRecord
+
+
+def bad_records_of(tables: Tables, hypervisor: Hypervisor, families: Families, owners: Owners) -> Iterator[BadRecord]:
+    def bad(row: DeviceRow, what: str, offer: str | None, owner: str | None = None) -> BadRecord:
+        clause = f"gpu_device {row.id} ({row.bus_address}) {what}"
+        return BadRecord(hypervisor.name, LEDGER, clause, tables.device_proof(row), owner, offer)
+
+    for row in families.unreadable:
+        yield bad(row, "has neither a PCI address nor an mdev UUID", None)
+    for row, *twins in families.spellings.values():
+        for twin in twins:
+            yield bad(twin, f"is the same device as gpu_device {row.id} ({row.bus_address})", row.id)
+        holder = owners.holder(row)
+        if row.is_in("allocated") and holder is None:
+            yield bad(row, "is Allocated with no vm_id", row.id)
+        elif row.is_in("free") and holder and holder.state is not OwnerState.TRANSITION:
+            yield bad(row, f"is Free, and so can be given out, yet names {holder.label}", row.id, holder.id)
+        elif hypervisor.whole and (what := _against_children(row, families)):
+            yield bad(row, what, row.id)
+
+
+def _against_children(row: DeviceRow, families: Families) -> str | None:
+    children = families.children.get(row.id, [])
+    allocated = any(child.is_in("allocated") for child in children)
+    if row.is_in("allocated"):
+        return "is given out whole, and so are vGPUs on it" if allocated else None
+    # Discovery sets Error for reasons of the parent's own as well, and an Error child decides its parent's state.
+    if any(member.is_in("error") for member in (row, *children)):
+        return None
+    if row.is_in("free") and allocated:
+        return "is Free although vGPUs on it are Allocated"
+    if row.is_in("partiallyallocated") and not allocated:
+        return "is PartiallyAllocated although no vGPU on it is Allocated"
+    return None

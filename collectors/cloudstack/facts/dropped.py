@@ -1,0 +1,58 @@
+"""What the log says about rows as they are now. Most of a log is about runs of a VM that have since ended."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from gpudrift.collectors.cloudstack.facts.hosts import Hypervisors
+from gpudrift.collectors.cloudstack.facts.owners import Owners
+from gpudrift.collectors.cloudstack.log import Event
+from gpudrift.collectors.cloudstack.records import DeviceRow, VmRow
+from gpudrift.collectors.cloudstack.schema import LEDGER
+from gpudrift.collectors.cloudstack.tables import Tables
+from gpudrift.model.ledger import Claim, ClaimState, Owner, OwnerState
+from gpudrift.model.reading import Reply
+from gpudrift.model.text import parse_time
+
+# The log is in local time and names no zone; the tables are in UTC.
+_FURTHEST_BEHIND_UTC = 12 * 3600
+
+Entry = tuple[float, Event, Reply, DeviceRow]
+
+
+def dropped_claims(tables: Tables, hypervisors: Hypervisors, owners: Owners, held: Sequence[Claim]) -> Iterator[Claim]:
+    holdings = Counter((claim.owner, claim.host) for claim in held)
+    for vm, entries in _entries_by_vm(tables).items():
+        owner, hypervisor = owners.of_vm(vm), hypervisors.get(vm.host_id)
+        if owner is None or hypervisor is None or owner.state is not OwnerState.LIVE:
+            continue
+        holding = holdings[owner.id, hypervisor.name]
+        offering = tables.offerings.get(vm.service_offering_id)
+        # Without its offering, a VM that holds any row is taken to have been given new ones.
+        short = offering.gpus - holding if offering else 0 if holding else len(entries)
+        current = [entry for entry in _last_reset(entries, owner, tables.cycle) if not entry[3].vm_id]
+        for _, event, reply, row in current[: max(0, short)]:
+            if hypervisors.get(row.host_id) is hypervisor:
+                raw = f"{event.time} VM with ID {event.vm} not found for {row.bus_address}. Setting state to Free."
+                yield Claim(
+                    hypervisor.name, LEDGER, row.id, owner.id, tables.reading.proof(reply, raw), ClaimState.DROPPED
+                )
+
+
+def _entries_by_vm(tables: Tables) -> dict[VmRow, list[Entry]]:
+    entries: dict[VmRow, list[Entry]] = defaultdict(list)
+    for event, reply in tables.events:
+        if event.action == "freed":
+            vm = tables.logged_vm(event)
+            row, time = tables.logged_row(event), parse_time(event.time)
+            if vm and row and time:
+                entries[vm].append((time, event, reply, row))
+    return entries
+
+
+def _last_reset(entries: list[Entry], owner: Owner, cycle: float) -> list[Entry]:
+    """One entry for each row of the VM's latest reset, unless that was before its present run."""
+    latest = max(time for time, *_ in entries)
+    if owner.since is not None and latest + _FURTHEST_BEHIND_UTC < owner.since:
+        return []
+    recent = sorted((entry for entry in entries if latest - entry[0] < cycle / 2), key=lambda entry: entry[0])
+    return list({entry[3].id: entry for entry in recent}.values())

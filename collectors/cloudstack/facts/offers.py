@@ -1,0 +1,106 @@
+"""One offer for each device, and a claim for each row that names a VM."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from gpudrift.collectors.cloudstack.facts.families import Families, is_retired
+from gpudrift.collectors.cloudstack.facts.hosts import Hypervisor
+from gpudrift.collectors.cloudstack.facts.owners import Owners
+from gpudrift.collectors.cloudstack.log import Action, Event
+from gpudrift.collectors.cloudstack.records import DeviceRow
+from gpudrift.collectors.cloudstack.schema import LEDGER
+from gpudrift.collectors.cloudstack.tables import Tables
+from gpudrift.model.hardware import DeviceKind
+from gpudrift.model.ledger import Claim, ClaimState, Fence, FencedBy, Offer, OwnerState
+
+_VENDOR_IDS = {"10de": "nvidia", "1002": "amd", "8086": "intel", "1d22": "kunlunxin", "2057": "kunlunxin"}
+_VENDOR_NAMES = {"nvidia": "nvidia", "advanced micro": "amd", "intel": "intel"}
+_MARKETING_NAME = re.compile(r".*\[([^\]]+)\]")
+
+Logged = Mapping[tuple[Action, str], Event]  # by action and row id
+
+
+def offers_of(tables: Tables, hypervisor: Hypervisor, families: Families, logged: Logged) -> Iterator[Offer]:
+    swept = _is_swept(hypervisor)
+    for rows in families.spellings.values():
+        row, parent = rows[0], families.parent(rows[0])
+        children = families.children.get(row.id, [])
+        capacity = _capacity(row, children)
+        # A parent's state follows its children's, which are reported in its place.
+        speaks_for_itself = not children or (capacity > 0 and not swept)
+        yield Offer(
+            hypervisor.name,
+            LEDGER,
+            row.id,
+            tables.device_proof(row),
+            address=row.address,
+            uuid=row.mdev,
+            kind=DeviceKind.MDEV if row.mdev else DeviceKind.VF if row.parent_gpu_device_id else DeviceKind.CARD,
+            parent=parent.address if parent else None,
+            vendor=_vendor(tables, row),
+            model=_model(tables, row),
+            capacity=capacity,
+            fence=_fence(row, logged, swept) if speaks_for_itself else None,
+            passthrough=True,
+        )
+
+
+def _capacity(row: DeviceRow, children: list[DeviceRow]) -> int:
+    """0 for a row that the allocator passes over for a reason other than a holder or a fence."""
+    if row.vm_id or (row.from_api and row.is_in("allocated")):
+        return 1
+    if row.is_in("error"):
+        return 0 if children else 1
+    return int(row.is_in("free") and not row.vgpu_only)
+
+
+def _is_swept(hypervisor: Hypervisor) -> bool:
+    """One failed run of discovery leaves every row of a host Unmanaged, and no later run undoes that."""
+    rows = hypervisor.devices
+    return hypervisor.whole and not hypervisor.host.fence and len(rows) > 1 and all(row.unmanaged for row in rows)
+
+
+def _fence(row: DeviceRow, logged: Logged, swept: bool) -> Fence | None:
+    if is_retired(row):
+        return Fence(FencedBy.LEDGER, "Error and Unmanaged: discovery no longer lists the device")
+    if row.is_in("error"):
+        event = logged.get(("foreign", row.id))
+        domain = f"domain {event.vm}" if event else "a domain"
+        return Fence(FencedBy.LEDGER, f"Error: discovery found it in {domain}, which is none of CloudStack's VMs")
+    if not row.unmanaged:
+        return None
+    if event := logged.get(("disabled", row.id)):
+        return Fence(FencedBy.LEDGER, f"Unmanaged: discovery missed the device at {event.time} and disabled it")
+    if swept:
+        return Fence(FencedBy.LEDGER, "Unmanaged, like every row of the host, as one failed discovery leaves them")
+    return Fence(FencedBy.PERSON, "Unmanaged")
+
+
+def _vendor(tables: Tables, row: DeviceRow) -> str | None:
+    if card := tables.cards.get(row.card_id):
+        return _VENDOR_IDS.get((card.vendor_id or "").lower())
+    name = (row.card_name or "").lower()
+    return next((vendor for start, vendor in _VENDOR_NAMES.items() if name.startswith(start)), None)
+
+
+def _model(tables: Tables, row: DeviceRow) -> str | None:
+    profile, card = tables.profiles.get(row.vgpu_profile_id), tables.cards.get(row.card_id)
+    profile_name = profile.name if profile else row.profile_name
+    if profile_name and profile_name.lower() != "passthrough":
+        return profile_name
+    name = card.device_name if card else row.card_name
+    marketing = _MARKETING_NAME.fullmatch(name or "")  # lspci's "GH100 [H100 SXM5 80GB]"
+    return marketing[1] if marketing else name
+
+
+def claims_of(tables: Tables, hypervisor: Hypervisor, families: Families, owners: Owners) -> Iterator[Claim]:
+    for rows in families.spellings.values():
+        holders = set()
+        for row in rows:
+            owner = owners.holder(row) if row is rows[0] or not is_retired(row) else None
+            # The allocator goes by the state alone, so a Free row is not lost to a VM that has gone.
+            if owner is None or owner.id in holders or (row.is_in("free") and owner.state is OwnerState.GONE):
+                continue
+            holders.add(owner.id)
+            state = ClaimState.PENDING if (owner.status or "").lower() == "starting" else ClaimState.HELD
+            yield Claim(hypervisor.name, LEDGER, rows[0].id, owner.id, tables.device_proof(row), state, exclusive=True)

@@ -1,0 +1,88 @@
+"""Where the database is and who to be there: from the configuration, or the management server's db.properties."""
+
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from gpudrift.collectors.cloudstack import schema
+from gpudrift.collectors.cloudstack.commands import mysql_client
+from gpudrift.collectors.cloudstack.settings import DB_PROPERTIES, CloudStackSettings
+from gpudrift.collectors.secrets import read_secret
+from gpudrift.model.errors import SourceError
+
+_PROPERTY = re.compile(r"^[ \t]*(db\.cloud\.[\w.]+)[ \t]*[=:]?[ \t]*((?:\\\n|[^\n])*)", re.MULTILINE)
+_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|\n[ \t]*|(.))")
+_ESCAPED = {"t": "\t", "n": "\n", "r": "\r", "f": "\f"}
+
+
+@dataclass(frozen=True)
+class Login:
+    host: str
+    port: int
+    database: str
+    user: str
+    password: str = field(repr=False)
+    ca: str | None = None
+    needs_tls: bool = False
+
+    @property
+    def identity(self) -> str:
+        return f"{self.host}:{self.port}/{self.database}"
+
+    @property
+    def client(self) -> str:
+        return mysql_client(self.host, self.port, self.user, self.database)
+
+
+def login_for(settings: CloudStackSettings) -> Login:
+    password = read_secret("the database password", settings.password_env, settings.password_file)
+    if settings.host and settings.user:
+        return Login(settings.host, settings.port, settings.database, settings.user, password or "", settings.db_ca)
+    path = settings.db_properties or DB_PROPERTIES
+    login = replace(_from_properties(path), ca=settings.db_ca)
+    if settings.user or password is not None:
+        return replace(login, user=settings.user or login.user, password=password or "")
+    if login.password.startswith("ENC("):
+        raise SourceError(f"the password in {path} is encrypted", _own_account(login.database))
+    return login
+
+
+def _own_account(database: str) -> str:
+    account = "gpudrift@localhost"
+    statements = [f"CREATE USER {account} IDENTIFIED BY '...';", *schema.read_grants(database, account)]
+    return (
+        "Make an account for gpudrift, and give its user and password_file in a [[cloudstack]] table: "
+        f"{' '.join(statements)} For repairs, also: {schema.write_grant(database, account)}"
+    )
+
+
+def _from_properties(path: str) -> Login:
+    try:
+        text = Path(path).expanduser().read_text(encoding="latin-1")  # Java's encoding for properties
+    except OSError as error:
+        raise SourceError(f"cannot read {path}: {error.strerror}", _own_account("cloud")) from None
+    values = {key.removeprefix("db.cloud."): _ESCAPE.sub(_unescape, value) for key, value in _PROPERTY.findall(text)}
+    try:
+        host, port, database = _address(values)
+    except ValueError:
+        raise SourceError(f"{path} has no usable database address", "Give host, port and user instead.") from None
+    tls = values.get("useSSL", "").strip().lower() == "true"
+    return Login(host, port, database, values.get("username", "cloud").strip(), values.get("password", ""), None, tls)
+
+
+def _address(values: dict[str, str]) -> tuple[str, int, str]:
+    if uri := values.get("uri", "").strip():
+        # jdbc:mysql://PRIMARY:PORT,REPLICA:PORT/NAME?OPTIONS
+        parts = urlsplit("//" + uri.partition("//")[2])
+        primary = urlsplit("//" + parts.netloc.rpartition("@")[2].split(",")[0])
+        host, port, database = primary.hostname or "", primary.port or 3306, parts.path.strip("/")
+    else:
+        host, port, database = values.get("host", ""), int(values.get("port") or 3306), values.get("name", "")
+    if not host.strip() or not 0 < port < 65536:
+        raise ValueError
+    return host.strip(), port, database.strip() or "cloud"
+
+
+def _unescape(match: re.Match[str]) -> str:
+    return chr(int(match[1], 16)) if match[1] else _ESCAPED.get(match[2], match[2] or "")

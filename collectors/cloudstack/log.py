@@ -1,0 +1,75 @@
+"""The management server's log: the only record of who held a row before discovery reset it."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from gpudrift.collectors.cloudstack.sheets import LOG
+from gpudrift.model.reading import Reply
+
+LOGGER = "GpuServiceImpl"
+COMMAND = f"grep {LOGGER} management-server.log"
+
+_TIME = r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d"
+_ENTRY_START = re.compile(rf"({_TIME})[,.]\d+")
+_ANY_ENTRY = re.compile(rf"{_TIME},\d+ +\w+ +\[(?:o\.a\.c|c\.c)\.", re.IGNORECASE)
+_DEVICE = r"GPU device GpuDevice ?(?P<device>\{[^{}]*\})"
+_FIELD = re.compile(r'"(id|uuid)" ?: ?"?([0-9a-f-]{1,40})', re.IGNORECASE)
+_ENTRY_CHARACTERS = 2000
+
+Action = Literal["freed", "foreign", "disabled"]
+_MESSAGES: dict[Action, re.Pattern[str]] = {
+    # "With ID null" is said of every partly allocated parent, in every cycle.
+    "freed": re.compile(rf"VM with ID (?P<vm>\d+) not found for {_DEVICE}", re.IGNORECASE),
+    "foreign": re.compile(rf"VM with name (?P<vm>.{{1,255}}?) not found for {_DEVICE}", re.IGNORECASE),
+    "disabled": re.compile(rf"Disabling {_DEVICE}", re.IGNORECASE),
+}
+
+
+class Event(Struct, frozen=True, omit_defaults=True):
+    time: str  # the server's local time, which names no zone
+    action: Action
+    row: str
+    uuid: str | None = None
+    vm: str | None = None  # the VM's id if freed; the domain's name if foreign
+
+
+def is_log(text: str) -> bool:
+    """A log that says nothing of GPUs is still one."""
+    return LOGGER in text or _ANY_ENTRY.search(text, 0, 4096) is not None
+
+
+def events_in(text: str) -> list[Event]:
+    """The latest event of each kind for each row and VM. An entry may be wrapped over several lines."""
+    events = (_event(text, match.start()) for match in re.finditer(LOGGER, text))
+    ordered = sorted(filter(None, events), key=lambda event: event.time)
+    return list({(event.action, event.row, event.vm): event for event in ordered}.values())
+
+
+def _event(text: str, logger: int) -> Event | None:
+    times = _ENTRY_START.findall(text, max(0, logger - 200), logger)
+    following = _ENTRY_START.search(text, logger, logger + _ENTRY_CHARACTERS)
+    entry = text[logger : following.start() if following else logger + _ENTRY_CHARACTERS]
+    message = " ".join(word for word in entry.split() if word.strip(">"))
+    for action, pattern in _MESSAGES.items():
+        if times and (match := pattern.search(message)):
+            device = {name.lower(): value.lower() for name, value in _FIELD.findall(match["device"])}
+            if "id" in device:
+                time = times[-1].replace("T", " ")
+                return Event(time, action, device["id"], device.get("uuid"), match.groupdict().get("vm"))
+    return None
+
+
+def log_reply(events: Iterable[Event], command: str = COMMAND, at: float | None = None) -> Reply:
+    return Reply(LOG, msgspec.json.encode(list(events)).decode(), command, at)
+
+
+def read_events(reply: Reply) -> list[Event] | None:
+    """None if the reply is damaged."""
+    try:
+        return msgspec.json.decode(reply.body, type=list[Event])
+    except msgspec.DecodeError:
+        return None

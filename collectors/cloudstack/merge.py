@@ -1,0 +1,83 @@
+"""Makes one table of all the sheets that were given for it. The later one counts."""
+
+from gpudrift.collectors.cloudstack.schema import DEVICES, Table
+from gpudrift.collectors.cloudstack.sheets import Row, Sheet, read_sheet
+from gpudrift.model.reading import Reply
+from gpudrift.model.text import count
+
+
+class Merged:
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self.reply: Reply | None = None  # the latest
+        self.gap: str | None = None  # why rows may be missing
+        self.whole_hosts: set[str] = set()  # host ids whose rows are all here despite the gap
+        self.only_current = False  # whole, but for removed rows
+        self.revised = False  # a later sheet changed a row
+        self.mixed = False  # one id came with two UUIDs
+        self._rows: dict[str, Row] = {}
+        self._keys: dict[str, str] = {}  # by UUID
+        self._pages: dict[int, set[str]] = {}  # the keys seen so far, by the total that their sheets stated
+
+    @property
+    def whole(self) -> bool:
+        return self.reply is not None and self.gap is None
+
+    @property
+    def rows(self) -> list[Row]:
+        return list(self._rows.values())
+
+    def add(self, reply: Reply) -> None:
+        sheet, was_whole = read_sheet(reply, self.table), self.whole
+        self.reply = reply
+        incoming = {self._key(row): row for row in sheet.rows}
+        gap = sheet.gap or self._shortfall(sheet, incoming)
+        if not gap and len(incoming) >= (sheet.total or 0):
+            self._drop_deleted(sheet, incoming)
+        changed = self._overlay(incoming)
+        if not gap and not sheet.only_host:
+            self.gap, self.only_current = None, sheet.only_current
+        elif not gap and sheet.only_host:
+            self.whole_hosts.add(sheet.only_host)
+            self.gap = None if was_whole else "holds the rows of some hosts only"
+        elif changed or not was_whole:
+            # A second look that agrees with a whole table takes nothing away from it.
+            self.gap = gap
+            self.whole_hosts -= {row.get("host_id") for row in changed}
+
+    def _key(self, row: Row) -> str:
+        return self._keys.get(row.get("uuid") or "") or row.get("id") or f"{row.get('domain_id')}/{row.get('name')}"
+
+    def _shortfall(self, sheet: Sheet, incoming: dict[str, Row]) -> str | None:
+        if sheet.total is None or len(sheet.rows) >= sheet.total:
+            return None
+        seen = self._pages.setdefault(sheet.total, set())
+        seen.update(incoming)
+        return None if len(seen) >= sheet.total else f"shows {len(seen):,} of {count(sheet.total, 'row')}"
+
+    def _drop_deleted(self, sheet: Sheet, incoming: dict[str, Row]) -> None:
+        """A paste may be one host's rows without saying so, so it replaces only the hosts that it repeats."""
+        if sheet.only_current or not (incoming or sheet.only_host):
+            self._rows = {key: row for key, row in self._rows.items() if key in incoming or row.get("removed")}
+        elif self.table is DEVICES:
+            hosts = {sheet.only_host} | {row["host_id"] for key, row in incoming.items() if key in self._rows}
+            self._rows = {key: row for key, row in self._rows.items() if key in incoming or row["host_id"] not in hosts}
+
+    def _overlay(self, incoming: dict[str, Row]) -> list[Row]:
+        """Returns the rows that are new or different."""
+        changed = []
+        for key, row in incoming.items():
+            old, uuid = self._rows.get(key), row.get("uuid")
+            if uuid:
+                self._keys[uuid] = key
+            if old is not None:
+                self.mixed |= bool(uuid) and old.get("uuid") not in (None, uuid)
+                if any(old.get(column, value) != value for column, value in row.items()):
+                    self.revised = True
+                    changed.append(row)
+                if row.get("id") == uuid and "id" in old:
+                    row = row | {"id": old["id"]}  # the database's other tables still refer to the number
+            else:
+                changed.append(row)
+            self._rows[key] = old | row if old else row
+        return changed

@@ -1,0 +1,1 @@
+"""Saved output of the mysql client, CloudMonkey and the management server."""

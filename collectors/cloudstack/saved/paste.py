@@ -1,0 +1,92 @@
+"""One result as the mysql client or an export shows it, and which table that is."""
+
+import re
+from dataclasses import dataclass, field
+
+from gpudrift.collectors.cloudstack.schema import DEVICES, DOMAIN_SETTINGS, SETTINGS, TABLES, Table
+from gpudrift.collectors.cloudstack.sheets import Sheet, allowed_rows
+from gpudrift.model.identifiers import parse_uuid
+from gpudrift.model.text import listing
+
+CUT_OFF = "is cut off"
+ROWS_LEFT_OUT = "has rows left out or damaged"
+
+# What `SELECT * FROM gpu_device` gives, for output without a header.
+_DEVICE_COLUMNS = [
+    *("id", "uuid", "card_id", "vgpu_profile_id", "bus_address", "type", "host_id", "vm_id", "numa_node"),
+    *("pci_root", "parent_gpu_device_id", "state", "managed_state"),
+]
+_SELECT = re.compile(r"select .*? from (?:\w+\.)?(\w+)(?: (?:as )?(?!where|order|limit)\w+)?(.*)")
+_ORDER = re.compile(r" order by [\w., ]+?(?= limit |$)")
+_ONE_HOST = re.compile(r"where (?:\w+\.)?host_id ?= ?'?(\d+)'?")
+_CURRENT = re.compile(r"where (?:\w+\.)?removed is null")
+
+
+@dataclass
+class Paste:
+    columns: list[str] = field(default_factory=list)
+    rows: list[list[str]] = field(default_factory=list)
+    statement: str = ""
+    total: int | None = None  # from the footer
+    gap: str | None = None
+
+    def add(self, cells: list[str]) -> None:
+        if len(cells) == len(self.columns):
+            self.rows.append(cells)
+        else:
+            self.gap = ROWS_LEFT_OUT
+
+
+def column_name(text: str) -> str:
+    return text.strip().strip('`"').lower().replace(" ", "_")
+
+
+def begin(cells: list[str]) -> Paste:
+    """A paste from its first line, which is a header unless it has the shape of a whole gpu_device row."""
+    if len(cells) == len(_DEVICE_COLUMNS) and parse_uuid(cells[1]) and cells[-1].strip().lower().endswith("managed"):
+        return Paste(_DEVICE_COLUMNS, [cells])
+    return Paste([column_name(cell) for cell in cells])
+
+
+def from_records(records: list[dict[str, str]], statement: str = "", gap: str | None = None) -> Paste:
+    """A paste from a form that names the columns in every row. The first row says which there are."""
+    paste = Paste(list(records[0]) if records else [], statement=statement, gap=gap)
+    for record in records:
+        paste.add([record[column] for column in paste.columns if column in record])
+    return paste
+
+
+def table_with(columns: list[str]) -> Table | None:
+    present = set(columns)
+    return next((table for table in TABLES.values() if any(present.issuperset(sign) for sign in table.signs)), None)
+
+
+def understand(paste: Paste) -> tuple[Table, Sheet] | str | None:
+    """The table and its rows, or a sentence on why they are of no use; None if the paste is not CloudStack's."""
+    name, condition = _split(paste.statement)
+    table = table_with(paste.columns) or TABLES.get(name)
+    if table is None or (table in (SETTINGS, DOMAIN_SETTINGS) and name not in ("", table.name)):
+        return None
+    if paste.columns and (lacking := [column for column in table.needed if column not in paste.columns]):
+        return f"the {table.name} rows lack {listing(lacking, 5)}: save `{table.select()}`"
+    if repeated := [column for column in table.columns if paste.columns.count(column) > 1]:
+        return f"the {table.name} rows have {listing(repeated)} twice: save each table by itself, without a join"
+    rows = allowed_rows(table, (dict(zip(paste.columns, cells, strict=True)) for cells in paste.rows))
+    if table in (SETTINGS, DOMAIN_SETTINGS):
+        return (table, Sheet(rows, gap=paste.gap)) if rows or name else None
+    host = _ONE_HOST.fullmatch(condition) if table is DEVICES else None
+    current = _CURRENT.fullmatch(condition) is not None
+    whole = host or current or condition in ("", _plain(f"where {table.where}"))
+    short = paste.total is not None and paste.total > len(rows)
+    gap = (None if short else paste.gap) if whole else "was selected with a condition or a limit"
+    return table, Sheet(rows, paste.total, gap, host[1] if host else None, current)
+
+
+def _plain(statement: str) -> str:
+    return " ".join(statement.lower().replace("`", "").split())
+
+
+def _split(statement: str) -> tuple[str, str]:
+    """The table that a SELECT names, and whatever narrows it."""
+    match = _SELECT.match(_plain(statement).removesuffix(";").removesuffix("\\g").strip())
+    return (match[1], _ORDER.sub("", match[2]).strip()) if match else ("", "")
