@@ -24,6 +24,7 @@ _FORCED = (
 _DEFAULTS = ("-oConnectTimeout=10", "-oServerAliveInterval=15", "-oLogLevel=INFO")  # a quieter one hides causes
 
 BAD_NAME = Problem("the name is not a valid host name", "Name the hosts with --hosts, or in the configuration.")
+DROPPED = Problem("the connection ended before the SSH login", "Check sshd, and MaxStartups on any jump host.")
 _CHECK_HOST = "Check that the host and its sshd are up."
 _CAUSES = (
     (
@@ -61,10 +62,7 @@ _CAUSES = (
         r"Unable to negotiate",
         Problem("ssh and sshd have no algorithm in common", "Allow one of the host's in ssh_config."),
     ),
-    (
-        r"kex_exchange_identification|banner exchange",
-        Problem("the connection ended before the SSH login", "Check sshd, and MaxStartups on any jump host."),
-    ),
+    (r"kex_exchange_identification|banner exchange", DROPPED),
     (
         r"Connection (?:to \S+ )?(?:closed|reset)|Broken pipe|Received disconnect",
         Problem("the SSH connection was cut", _CHECK_HOST),

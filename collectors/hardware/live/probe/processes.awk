@@ -1,0 +1,40 @@
+# Arguments: the output of GPU tools. Describes each process that they name, and writes the uids to $uids.
+# Command lines and environments are never opened.
+
+BEGIN {
+  for (i = 1; i < ARGC; i++) {
+    while ((getline < ARGV[i]) > 0) {
+      # A row of nvidia-smi's CSV, a row of Kunlunxin's table, then XML, `-q` and JSON.
+      if (/^(GPU|MIG)-[^ ]*, [0-9]+,/) describe($2 + 0)
+      if (/^\| +[0-9]+ +[^ ]+ +[^ ]+ +[0-9]+ +[A-Z]/) describe($5)
+      for (rest = $0; match(rest, /(<pid>|Process ID *: |"(pid|process_id)": *"?)[0-9]+/); ) {
+        found = substr(rest, RSTART, RLENGTH)
+        rest = substr(rest, RSTART + RLENGTH)
+        sub(/^[^0-9]*/, "", found)
+        describe(found)
+      }
+    }
+  }
+  if (owners != "") print owners > ENVIRON["uids"]
+}
+
+function describe(pid,    folder, line, stat, field) {
+  if (pid in seen) return
+  seen[pid] = 1
+  folder = ENVIRON["root"] "/proc/" pid
+  # The program's name is in brackets, and may hold brackets and line breaks of its own.
+  while ((getline line < (folder "/stat")) > 0) stat = line
+  close(folder "/stat")
+  if (stat == "") return
+  sub(/.*\) /, "", stat)
+  split(stat, field, " ")
+  print "pid=" pid "\nstart_ticks=" field[20]
+  while ((getline line < (folder "/status")) > 0) {
+    if (split(line, field, "\t") < 2 || field[1] != "Uid:") continue
+    print "uid=" field[2]
+    if (!index(owners " ", " " field[2] " ")) owners = owners " " field[2]
+  }
+  close(folder "/status")
+  while ((getline line < (folder "/cgroup")) > 0) print "cgroup=" line
+  close(folder "/cgroup")
+}

@@ -1,0 +1,96 @@
+"""Turns the probe's framed output, as probe/report.awk prints it, into replies."""
+
+import re
+import shlex
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from gpudrift.collectors.hardware import topics
+from gpudrift.collectors.transports.ssh_fleet import CUT_OFF, Answer
+from gpudrift.model.reading import Problem, Reply
+
+_USERS = "users"  # `UID NAME` lines, which are folded into the processes
+_SECTION = re.compile(
+    r"^@gpudrift begin ([a-z-]+)\t(.*)\t(.*)((?:\n\|.*)*+)\n@gpudrift end ([0-9]{1,3}|[a-z-]+)$", re.MULTILINE
+)
+_FAILED = re.compile(r"^@gpudrift failed ([a-z-]+)$", re.MULTILINE)
+_UID = re.compile(r"^uid=(.*)$", re.MULTILINE)
+
+_FAILURES = {
+    "lacking": Problem("the host lacks awk, cat, mktemp, rm or sleep", "Install them, or add their folder to `path`."),
+    "unwritten": Problem("the probe cannot write its temporary files", "Free some space in /tmp."),
+    "stuck": Problem("the probe did not finish by the deadline", "Raise --timeout."),
+}
+
+# The probe's own functions: what each reads, and a command that shows the same.
+_FUNCTIONS = {
+    "list_pci": ("sysfs", "lspci -Dnnk"),
+    "list_mdevs": ("sysfs", "ls -l /sys/bus/mdev/devices/*/mdev_type"),
+    "list_mdev_types": ("sysfs", "grep . /sys/class/mdev_bus/*/mdev_supported_types/*/available_instances"),
+    "filter_nova_conf": ("nova.conf", r"grep -E '^(\[(devices|mdev_|vgpu_)|enabled_(mdev|vgpu)|device_addr)' {}"),
+    "read_checkpoint": ("the kubelet's checkpoint", "cat /var/lib/kubelet/device-plugins/kubelet_internal_checkpoint"),
+    "describe_processes": ("/proc", "ps -eo pid,user,lstart,cgroup"),
+    "ask_nvml": ("NVML", "nvidia-smi -q"),
+}
+
+
+def host_replies(host: str, answer: Answer) -> list[Reply]:
+    """Always starts with the host's own reply, which has a problem unless the probe ran to its end."""
+    replies = list(_sections(host, answer))
+    problem = answer.problem or _failure(answer.output, len(replies))
+    if problem:
+        # A section that is missing would read as a tool that is not installed.
+        return [Reply(topics.HOST, at=answer.at, host=host, problem=problem)]
+    return _with_user_names(replies)
+
+
+def _failure(output: str, sections: int) -> Problem | None:
+    if failed := _FAILED.search(output):
+        return _FAILURES.get(failed[1], CUT_OFF)
+    return None if sections and sections == f"\n{output}".count("\n@gpudrift begin ") else CUT_OFF
+
+
+def _sections(host: str, answer: Answer) -> Iterator[Reply]:
+    for topic, subject, words, lines, status in _SECTION.findall(answer.output):
+        program, _, arguments = words.partition(" ")
+        name, command = _FUNCTIONS.get(program) or (program, _quoted(words))
+        if program in _FUNCTIONS:
+            command = command.format(arguments)
+        body = lines.replace("\n|", "\n")[1:] + "\n" if lines else ""
+        code, problem = (int(status), None) if status.isdecimal() else (0, _unfinished(name, status))
+        yield Reply(topic, body, command, answer.at, host, subject or None, code, problem)
+
+
+def _quoted(words: str) -> str:
+    """virsh takes all its `dumpxml` commands as one argument; no other argument holds a space."""
+    start, dump, rest = words.partition(" dumpxml ")
+    return f"{start} {shlex.quote(dump[1:] + rest)}" if dump else words
+
+
+def _unfinished(name: str, status: str) -> Problem:
+    if status == "stuck":
+        return Problem(f"{name} is stuck: it gave no answer by the deadline", "Raise --timeout if it is only slow.")
+    if status == "still-stuck":
+        return Problem(
+            f"{name} is stuck since an earlier read, and is not started again",
+            "Kill it. If it stays in state D, look for a driver fault in dmesg and reboot the host.",
+        )
+    return _FAILURES.get(status, CUT_OFF)
+
+
+def _with_user_names(replies: list[Reply]) -> list[Reply]:
+    """A name that could not be looked up is no failure: the uid is known."""
+    names = {
+        uid: f"\nuser={name}"
+        for reply in replies
+        if reply.topic == _USERS
+        for uid, _, name in (line.partition(" ") for line in reply.body.splitlines())
+    }
+    return [
+        replace(reply, body=_UID.sub(lambda uid: uid[0] + names.get(uid[1], ""), reply.body))
+        if reply.topic == topics.PROCESSES
+        else reply
+        for reply in replies
+        if reply.topic != _USERS
+    ]

@@ -1,0 +1,155 @@
+"""A shell on each host, all driven from one event loop. Some are held open, which makes the next run nearly free."""
+
+import asyncio
+import contextlib
+import resource
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+from gpudrift.collectors.transports.deadline import Deadline
+from gpudrift.collectors.transports.ssh import DROPPED
+from gpudrift.collectors.transports.ssh_channel import Channel, Channels
+from gpudrift.collectors.transports.ssh_fleet import (
+    CANCELLED,
+    DONE,
+    READY,
+    TOO_LONG,
+    Answer,
+    Progress,
+    Script,
+    no_answer,
+    why_it_ended,
+)
+from gpudrift.model.reading import Problem
+
+_RUNNING_PER_LOGIN = 8  # once logged in, a host leaves the fan-out, so that a slow script holds up no other
+_RETRY_PAUSES = (0.2, 0.8)  # a busy jump host drops new connections at random (MaxStartups)
+_IDLE_SECONDS = 1800  # then the shell of a host that is no longer asked for is closed
+_TOO_LATE = Problem("the deadline came before this host's turn", "Raise --timeout, or fanout under [ssh].")
+
+
+class _NoAnswerError(Exception):
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+
+
+class ShellPool:
+    def __init__(self, script: Script, argv: Callable[[str], Sequence[str]], fanout: int, keep_open: int) -> None:
+        self._script = script
+        self._argv = argv
+        self._fanout = fanout
+        self._keep_open = keep_open
+        self._channels = Channels()
+        self._held: dict[str, tuple[Channel, float]] = {}  # each with the time of its last use
+        self._failed: set[str] = set()
+
+    def run(self, hosts: Sequence[str], deadline: Deadline, progress: Progress | None = None) -> dict[str, Answer]:
+        _allow_descriptors(2 * min(len(hosts), self._keep_open + self._fanout * _RUNNING_PER_LOGIN))
+        answers = asyncio.run(self._sweep(hosts, deadline, progress))
+        self._failed = {host for host, answer in answers.items() if answer.problem not in (None, _TOO_LATE)}
+        for host, (_, used) in list(self._held.items()):
+            if time.monotonic() - used > _IDLE_SECONDS:
+                self._channels.close(self._held.pop(host)[0])
+        return answers
+
+    def close(self) -> None:
+        self._channels.end()
+
+    async def _sweep(self, hosts: Sequence[str], deadline: Deadline, progress: Progress | None) -> dict[str, Answer]:
+        logins = asyncio.Semaphore(self._fanout)
+        answers: dict[str, Answer] = {}
+
+        async def visit(queue: Iterator[str]) -> None:
+            for host in queue:
+                answers[host] = await self._answer(host, logins, deadline)
+                if progress:
+                    progress(len(answers), len(hosts))
+
+        # Those that failed last time go last, so that their timeouts hold up no others.
+        new = sorted((host for host in hosts if host not in self._held), key=self._failed.__contains__)
+        queues = [iter([host]) for host in hosts if host in self._held]
+        queues += [iter(new)] * min(len(new), self._fanout * _RUNNING_PER_LOGIN)
+        await asyncio.gather(*map(visit, queues))
+        return answers
+
+    async def _answer(self, host: str, logins: asyncio.Semaphore, deadline: Deadline) -> Answer:
+        try:
+            if host in self._held:
+                try:
+                    return await self._poll(host, self._held[host][0], deadline)
+                except _NoAnswerError as error:
+                    # The shell may have died while it was idle, in a reboot for one.
+                    if not deadline.left() or error.problem in (_TOO_LATE, TOO_LONG):
+                        raise
+            async with logins:
+                channel = await self._log_in(host, deadline)
+            return await self._poll(host, channel, deadline)
+        except _NoAnswerError as error:
+            return Answer(time.time(), problem=CANCELLED if self._channels.ended else error.problem)
+
+    async def _log_in(self, host: str, deadline: Deadline) -> Channel:
+        for pause in _RETRY_PAUSES:
+            try:
+                return await self._open(host, deadline)
+            except _NoAnswerError as error:
+                if error.problem != DROPPED or not _script_seconds(deadline, after=pause):
+                    raise
+            await asyncio.sleep(pause)
+        return await self._open(host, deadline)
+
+    async def _open(self, host: str, deadline: Deadline) -> Channel:
+        if self._channels.ended or not _script_seconds(deadline):
+            raise _NoAnswerError(_TOO_LATE)
+        argv = self._argv(host)
+        try:
+            channel = self._channels.open(argv)
+        except OSError as error:
+            problem = Problem(f"cannot run {argv[0]}: {error.strerror}", f"Check that {argv[0]} runs for this account.")
+            raise _NoAnswerError(problem) from None
+        await self._exchange(channel, self._script.opening(), READY, deadline)
+        return channel
+
+    async def _poll(self, host: str, channel: Channel, deadline: Deadline) -> Answer:
+        try:
+            if not (seconds := _script_seconds(deadline)):
+                self._channels.close(channel)
+                raise _NoAnswerError(_TOO_LATE)
+            at = time.time()
+            output = await self._exchange(channel, self._script.turn(seconds), DONE, deadline)
+        finally:
+            self._held.pop(host, None)
+        if len(self._held) < self._keep_open:
+            self._held[host] = channel, time.monotonic()
+        else:
+            self._channels.close(channel)
+        return Answer(at, output.decode(errors="replace"))
+
+    async def _exchange(self, channel: Channel, text: str, marker: str, deadline: Deadline) -> bytes:
+        """Closes the channel if it fails, so that a late answer is never taken for the next one."""
+        try:
+            async with asyncio.timeout(deadline.left()):
+                try:
+                    return await channel.ask(text.encode(), f"\n{marker}\n".encode())
+                except EOFError:
+                    problem = why_it_ended(await channel.last_words(), started=marker == DONE)
+        except TimeoutError:
+            problem = no_answer(deadline)
+        except BufferError:
+            problem = TOO_LONG
+        self._channels.close(channel)
+        raise _NoAnswerError(problem)
+
+
+def _script_seconds(deadline: Deadline, after: float = 0) -> float:
+    """The script stops early enough for its report to arrive. 0 if even a healthy tool might not answer in time."""
+    margin = min(2.0, deadline.seconds / 4)
+    seconds = deadline.left() - after - margin
+    return seconds if seconds >= margin / 2 else 0
+
+
+def _allow_descriptors(number: int) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = number + 512
+    if 0 <= soft < wanted:
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
