@@ -1,0 +1,136 @@
+"""A reading's replies as one set of records, whichever formats they came in."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import msgspec
+
+from gpudrift.collectors.slurm import topics
+from gpudrift.collectors.slurm.config import read_config
+from gpudrift.collectors.slurm.json_lists import read_json
+from gpudrift.collectors.slurm.records import Job, Listing, Node
+from gpudrift.collectors.slurm.scontrol_jobs import read_jobs
+from gpudrift.collectors.slurm.scontrol_nodes import read_nodes
+from gpudrift.collectors.slurm.sinfo import read_sinfo
+from gpudrift.collectors.slurm.slots import Line, read_gres_conf, read_slurmd
+from gpudrift.collectors.slurm.squeue import read_squeue
+from gpudrift.model.reading import Problem, Reading, Reply
+
+_DAMAGED_CAPTURE = Problem("the capture's Slurm records are damaged", "Make the capture again.")
+
+
+@dataclass
+class Answers:
+    """Where several outputs hold one node or job, the most detailed record counts."""
+
+    nodes: dict[str, tuple[Node, Reply]] = field(default_factory=dict)
+    jobs: dict[str, tuple[Job, Reply]] = field(default_factory=dict)
+    roll: dict[str, Job] | None = None  # the jobs just before the nodes were read
+    has_nodes: bool = False
+    has_jobs: bool = False
+    node_problems: list[Problem] = field(default_factory=list)
+    job_problems: list[Problem] = field(default_factory=list)
+    config: dict[str, str] = field(default_factory=dict)
+    rights: str | None = None
+    version: str | None = None
+    cluster: str | None = None
+    latest: float | None = None
+
+
+def read_answers(reading: Reading) -> Answers:
+    answers = Answers()
+    for reply, listing in listings(reading):
+        answers.version = answers.version or listing.version
+        answers.cluster = answers.cluster or listing.cluster
+        answers.latest = max(filter(None, (answers.latest, listing.latest)), default=None)
+        if reply.topic in topics.OF_NODES:
+            _add_nodes(answers, listing, reply)
+        else:
+            _add_jobs(answers, listing, reply)
+    _drop_respelled(answers.jobs)
+    for reply in reading.replies:
+        if reply.topic == topics.CONFIG:
+            answers.config |= read_config(reply.body)
+            answers.job_problems.extend(filter(None, [reply.problem]))  # without it, PrivateData is unknown
+        elif reply.topic == topics.RIGHTS:
+            answers.rights = reply.body
+    answers.version = answers.config.get("SLURM_VERSION") or answers.version
+    answers.cluster = answers.config.get("ClusterName") or answers.cluster
+    return answers
+
+
+def listings(reading: Reading) -> Iterator[tuple[Reply, Listing]]:
+    """The records of each node or job list. A live reading has its roll before its jobs."""
+    roll: set[str] = set()
+    for reply in reading.replies:
+        if reply.topic in topics.OF_NODES or reply.topic in topics.OF_JOBS:
+            listing = _listing(reply, roll) if reply.body or not reply.problem else Listing()
+            listing.problems.extend(filter(None, [reply.problem]))
+            if reply.subject == topics.ROLL:
+                roll = {job.id for job in listing.jobs}
+            yield reply, listing
+
+
+def _listing(reply: Reply, roll: set[str]) -> Listing:
+    match reply.topic:
+        case topics.NODES:
+            return read_nodes(reply.body)
+        case topics.JOBS:
+            return read_jobs(reply.body, reply.subject, roll)
+        case topics.NODES_JSON:
+            return read_json(reply.body, "node")
+        case topics.JOBS_JSON:
+            return read_json(reply.body, "job")
+        case topics.SINFO:
+            return read_sinfo(reply.body)
+        case topics.SQUEUE:
+            return read_squeue(reply.body)
+    try:
+        listing = msgspec.json.decode(reply.body, type=Listing)
+        listing.nodes = [node.checked() for node in listing.nodes]
+        listing.jobs = [job.checked() for job in listing.jobs]
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return Listing(problems=[_DAMAGED_CAPTURE])
+    return listing
+
+
+def slot_lines(reply: Reply) -> list[Line]:
+    if reply.topic == topics.GRES_CONF:
+        return read_gres_conf(reply.body, reply.host)
+    if reply.topic == topics.SLURMD:
+        return read_slurmd(reply.body, reply.host) if reply.host else []
+    try:
+        return [line.checked() for line in msgspec.json.decode(reply.body, type=list[Line])]
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return []
+
+
+def _add_nodes(answers: Answers, listing: Listing, reply: Reply) -> None:
+    answers.has_nodes = True
+    answers.node_problems += listing.problems
+    for node in listing.nodes:
+        seen = answers.nodes.get(node.name)
+        if seen is None or _detail(node) >= _detail(seen[0]):
+            answers.nodes[node.name] = node, reply
+
+
+def _detail(node: Node) -> tuple[bool, bool, bool]:
+    return node.gres_used is not None, node.hostname is not None, node.cpus_used is not None
+
+
+def _add_jobs(answers: Answers, listing: Listing, reply: Reply) -> None:
+    answers.job_problems += listing.problems
+    if reply.subject == topics.ROLL:
+        answers.roll = {job.id: job for job in listing.jobs}
+        return
+    answers.has_jobs = True
+    for job in listing.jobs:
+        seen = answers.jobs.get(job.id)
+        if seen is None or job.shares is not None or (seen[0].shares is None and job.since):
+            answers.jobs[job.id] = job, reply
+
+
+def _drop_respelled(jobs: dict[str, tuple[Job, Reply]]) -> None:
+    """squeue's `12_0` is scontrol's job 13."""
+    for alias in [alias for job, _ in jobs.values() for alias in job.aliases]:
+        jobs.pop(alias, None)

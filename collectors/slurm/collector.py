@@ -1,0 +1,25 @@
+"""Slurm's collector."""
+
+import shutil
+
+from gpudrift.collectors.base import Reader
+from gpudrift.collectors.slurm.facts import parse
+from gpudrift.collectors.slurm.saved import recognise
+from gpudrift.collectors.slurm.scrub import scrub
+from gpudrift.collectors.slurm.settings import SlurmSettings
+
+__all__ = ["detect", "parse", "reader", "recognise", "scrub"]
+
+
+def detect() -> list[SlurmSettings]:
+    return [SlurmSettings()] if shutil.which("scontrol") else []
+
+
+def reader(settings: SlurmSettings) -> Reader:
+    if settings.rest_url:
+        from gpudrift.collectors.slurm.rest import RestReader
+
+        return RestReader(settings)
+    from gpudrift.collectors.slurm.reader import CommandReader
+
+    return CommandReader(settings)

@@ -1,0 +1,155 @@
+"""Nodes and jobs in Slurm's own words, whichever format they came in.
+
+Captures store these records, so add fields with defaults and never rename one.
+"""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from gpudrift.collectors.slurm import gres
+from gpudrift.collectors.slurm.hostlist import expand
+from gpudrift.model.reading import Problem
+from gpudrift.model.text import parse_time
+
+HOLDING = frozenset({"RUNNING", "CONFIGURING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING"})
+ENDING = frozenset({"COMPLETING", "STAGE_OUT"})
+WAITING = frozenset({"PENDING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"})
+FINISHED = frozenset(
+    {"COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED"}
+    | {"BOOT_FAIL", "DEADLINE", "OUT_OF_MEMORY", "REVOKED", "LAUNCH_FAILED"}
+)
+JOB_STATES = HOLDING | ENDING | WAITING | FINISHED
+
+NODES_COMMAND = "scontrol -a -d -o show node"
+JOBS_COMMAND = "scontrol -a -d -o show job"
+
+
+class Node(Struct, frozen=True, gc=False, omit_defaults=True):
+    name: str
+    state: tuple[str, ...]  # the base, then flags, in capitals
+    gres: str = ""
+    gres_used: str | None = None  # None: not shown
+    tres_used: int | None = None  # GPUs in AllocTRES, where the cluster tracks them
+    cpus_used: int | None = None
+    registered: bool = True  # with this run of the controller
+    hostname: str | None = None
+    version: str | None = None
+    partitions: tuple[str, ...] = ()
+    reason: str = ""
+    reason_at: float | None = None
+
+    def checked(self) -> "Node":
+        """ValueError, with a noun phrase, if later steps could not read it."""
+        if not self.name or not self.state:
+            raise ValueError("no name or no state")
+        gres.usage(self.gres)
+        gres.usage(self.gres_used or "")
+        return self
+
+
+class Share(Struct, frozen=True, gc=False, omit_defaults=True):
+    """What a job holds on each of some nodes."""
+
+    nodes: str
+    gres: str = ""
+    cpus: int | None = None
+
+
+class Request(Struct, frozen=True, gc=False, omit_defaults=True):
+    per_node: str = ""
+    per_job: str = ""
+    per_task: str = ""
+    per_socket: str = ""
+
+
+class Job(Struct, frozen=True, gc=False, omit_defaults=True):
+    id: str
+    state: str
+    nodes: str = ""
+    shares: tuple[Share, ...] | None = None  # None: not shown
+    total: str | None = None  # JOB_GRES, which a finished job still shows
+    tres_gpus: int | None = None
+    request: Request = Request()
+    name: str | None = None
+    user: str | None = None
+    aliases: tuple[str, ...] = ()
+    reason: str | None = None
+    partitions: tuple[str, ...] = ()
+    required: str = ""
+    excluded: str = ""
+    node_count: int | None = None
+    tasks: int | None = None
+    cpus: int | None = None
+    restarts: int | None = None
+    since: float | None = None  # when it was submitted, started or ended, by its state
+    doubtful: bool = False  # in saved text, the free text of the record before it could have written it
+
+    @property
+    def holds(self) -> bool:
+        """A state that is new to us counts as holding, so that it cannot fake a leak."""
+        return self.state in HOLDING or self.state not in JOB_STATES
+
+    @property
+    def hosts(self) -> tuple[str, ...]:
+        return expand(self.nodes)
+
+    def checked(self) -> "Job":
+        """ValueError, with a noun phrase, if later steps could not read it."""
+        for hostlist in (self.nodes, self.required, self.excluded):
+            expand(hostlist)
+        gres.entries(self.total or "")
+        for share in self.shares or ():
+            expand(share.nodes)
+            gres.usage(share.gres)
+        if self.state in HOLDING and not self.hosts:
+            raise ValueError("no node list")
+        return self
+
+
+class Listing(Struct, omit_defaults=True):
+    """One output's records. A problem that names hosts spoils only those; any other, the whole list."""
+
+    nodes: list[Node] = []
+    jobs: list[Job] = []
+    problems: list[Problem] = []
+    latest: float | None = None
+    version: str | None = None
+    cluster: str | None = None
+
+
+def unreadable(noun: str, why: object, hosts: Iterable[str] = ()) -> Problem:
+    command = NODES_COMMAND if noun == "node" else JOBS_COMMAND
+    return Problem(f"a {noun} record has {why}", f"Save the whole output of `{command}`.", tuple(hosts))
+
+
+def spellings(array: str | None, task: str | None, leader: str | None, offset: str | None) -> tuple[str, ...]:
+    """How squeue writes an array task (`12_0`) or a component of a heterogeneous job (`8+1`)."""
+    if array and task:
+        return (f"{array}_{task}" if task.isdigit() else f"{array}_[{task}]",)
+    return (f"{leader}+{offset or 0}",) if leader else ()
+
+
+def time_in_state(state: str, submitted: float | None, started: float | None, ended: float | None) -> float | None:
+    """The one that is surely past: Slurm also fills in the times at which it expects a job to start and end."""
+    return submitted if state in WAITING else ended if state in ENDING or state in FINISHED else started
+
+
+def number(text: str | None) -> int | None:
+    """A count, or the lower bound of `2-4`."""
+    digits = (text or "").partition("-")[0]
+    return int(digits) if digits.isascii() and digits.isdigit() and len(digits) < 19 else None
+
+
+def moment(text: str | None) -> float | None:
+    """Epoch seconds, perhaps sealed, or a zone-less time. Absent ones are `None`, `Unknown` or `N/A`."""
+    if not text or not text[0].isdigit():
+        return None
+    if "-" in text:
+        return parse_time(text)
+    return plausible(number(text.partition(".")[0]))
+
+
+def plausible(epoch: int | None) -> float | None:
+    """Slurm writes 0, or one of the two highest 32-bit numbers, for no time."""
+    return float(epoch) if epoch and 0 < epoch < 0xFFFFFFFE else None

@@ -1,0 +1,23 @@
+"""The topics of Slurm's replies. Captures store them, so they are never renamed."""
+
+NODES = "nodes"  # scontrol's text; for JOBS, `subject` is the seal of a live read
+JOBS = "jobs"
+NODES_JSON = "nodes.json"
+JOBS_JSON = "jobs.json"
+SINFO = "sinfo"
+SQUEUE = "squeue"
+NODE_RECORDS = "node-records"  # a `Listing`, in a capture
+JOB_RECORDS = "job-records"
+
+CONFIG = "config"
+RIGHTS = "rights"  # the caller's level: Administrator, Operator or None
+LOG = "log"
+GRES_CONF = "gres.conf"
+SLURMD = "slurmd"
+SLOT_RECORDS = "slot-records"  # a list of `slots.Line`, in a capture
+
+ROLL = "roll"  # the `subject` of a job list that was read just before the nodes
+
+OF_NODES = (NODES, NODES_JSON, SINFO, NODE_RECORDS)
+OF_JOBS = (JOBS, JOBS_JSON, SQUEUE, JOB_RECORDS)
+OF_SLOTS = (GRES_CONF, SLURMD, SLOT_RECORDS)
