@@ -14,7 +14,6 @@ from msgspec import Struct
 #   pid_namespace=pid:[4026531836]     the target of /proc/self/ns/pid
 #   cgroup=0::/user.slice/...          once for each line of /proc/self/cgroup
 #   boot_time=1766000000               btime in /proc/stat
-#   clock_ticks=100                    getconf CLK_TCK
 #   xmlstarlet=yes                     or no
 HOST: Final = "host"
 
@@ -54,7 +53,7 @@ NVIDIA_LIST: Final = "nvidia-list"  # nvidia-smi -L; needed where MIG is on
 NVIDIA_VGPU: Final = "nvidia-vgpu"  # nvidia-smi vgpu -q
 NVML: Final = "nvml"  # an `NvmlResult` as JSON. No reply where NVML did not start: nvidia-smi answers instead
 
-# `xpu-smi` with no arguments. Intel's program of that name prints its help, which is passed over.
+# `xpu-smi` with no arguments. No reply if it is Intel's program of that name, which prints its help.
 KUNLUNXIN_TABLE: Final = "kunlunxin-table"
 KUNLUNXIN_QUERY: Final = "kunlunxin-query"  # xpu-smi -q
 
@@ -89,6 +88,11 @@ NVIDIA_QUERY: Final = "nvidia-query"  # nvidia-smi -q
 KUNLUNXIN_MACHINE: Final = "kunlunxin-machine"  # xpu-smi -m
 LSPCI: Final = "lspci"
 DCGM: Final = "dcgm"
+
+# Subjects that the probe never gives.
+DEFINED: Final = "defined"  # saved from `mdevctl list --defined`
+PART: Final = "part"  # saved from a command that picked some devices, or that ran in a job or container
+SCRUBBED: Final = "scrubbed"  # in a capture: the body is the reply's `Answer`, as JSON
 
 
 class NvmlProcess(Struct, omit_defaults=True):

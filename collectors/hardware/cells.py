@@ -1,0 +1,58 @@
+"""Values as the vendors' tools print them. Whatever stands in place of a value reads as None, never as zero."""
+
+import re
+from functools import lru_cache
+
+_AMOUNT = re.compile(r"([0-9]{1,3}(?:,[0-9]{3}){1,5}|[0-9]{1,20})(?:\.[0-9]+)?\s*([a-z%]*)", re.IGNORECASE)
+_BYTES = {"b": 1, "kb": 1 << 10, "kib": 1 << 10, "mb": 1 << 20, "mib": 1 << 20, "gb": 1 << 30, "gib": 1 << 30}
+_FLAGS = {"yes": True, "enabled": True, "true": True, "no": False, "disabled": False, "false": False}
+_NO_VALUE = re.compile(
+    r"\[.*|n/a|none|err!|unknown(?: error)?|not (?:supported|found)|insufficient permissions|gpu .*(?:lost|reset)|",
+    re.IGNORECASE,
+)
+
+
+@lru_cache(maxsize=1024)
+def text(cell: str) -> str | None:
+    cell = cell.strip()
+    return None if _NO_VALUE.fullmatch(cell) else cell
+
+
+@lru_cache(maxsize=1024)
+def number(cell: str) -> int | None:
+    match = _AMOUNT.fullmatch(cell.strip())
+    return int(match[1].replace(",", "")) if match and match[2] in ("", "%") else None
+
+
+@lru_cache(maxsize=1024)
+def mebibytes(cell: str, unit: str = "mib") -> int | None:
+    """`unit` applies where the cell names none. AMD's MB are MiB."""
+    match = _AMOUNT.fullmatch(cell.strip())
+    size = _BYTES.get((match[2] or unit).lower()) if match else None
+    return int(match[1].replace(",", "")) * size >> 20 if match and size else None
+
+
+def flag(cell: str) -> bool | None:
+    word = cell.strip().lower()
+    return word != "0" if word.isdecimal() else _FLAGS.get(word)
+
+
+def pid(cell: str) -> int | None:
+    """0 and 4294967295 are what a misread process record gives."""
+    value = number(cell)
+    return value if value and value <= 1 << 22 else None
+
+
+def program(cell: str) -> str | None:
+    """The name alone: a tool may print a whole command line, and arguments can hold secrets."""
+    words = (text(cell) or "").replace("(", " ").split()
+    if not words or "=" in words[0] or "://" in words[0]:
+        return None
+    if words[0].startswith("...") and (len(words) > 1 or "/" not in words[0]):
+        return None  # a table keeps only the end of a long line, which may be an argument
+    return words[0].replace("\\", "/").rpartition("/")[2][:64] or None
+
+
+def pairs(lines: list[str]) -> dict[str, str]:
+    """`key=value` words or lines."""
+    return dict(line.split("=", 1) for line in lines if "=" in line)

@@ -1,0 +1,44 @@
+"""dcgm-exporter as a view of the hardware, for any source that can scrape it. It proves nothing absent."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from gpudrift.collectors.base import Names
+from gpudrift.collectors.hardware import topics
+from gpudrift.collectors.hardware.devices import devices_of
+from gpudrift.collectors.hardware.formats.metrics import METRIC_NAMES, metrics_by_host
+from gpudrift.collectors.hardware.survey import Survey
+from gpudrift.model.facts import Facts
+from gpudrift.model.reading import Reply
+
+__all__ = ["METRIC_NAMES", "parse_scrapes", "replies_by_host", "scrub_scrape"]
+
+
+def replies_by_host(reply: Reply) -> list[Reply]:
+    """The samples that are read, as a reply for each host. Its host is None where nothing names one."""
+    samples = metrics_by_host(reply.body)
+    if reply.host and len(samples) == 1:  # one exporter's label may be any name at all
+        samples = {reply.host: "".join(samples.values())}
+    return [replace(reply, body=body, host=host or None) for host, body in samples.items()]
+
+
+def parse_scrapes(source: str, replies: Iterable[Reply]) -> Facts:
+    """Devices, with no coverage. The caller reports a scrape that failed."""
+    by_host: dict[str | None, list[Reply]] = {}
+    for reply in replies:
+        for part in replies_by_host(reply):
+            by_host.setdefault(part.host, []).append(Reply(topics.DCGM, part.body, part.command, part.at))
+    facts = Facts()
+    for host, parts in by_host.items():
+        if host:
+            facts.devices += devices_of(Survey(host, parts), source)
+        else:
+            facts.notes.append("some of dcgm-exporter's metrics name no node, and were left out")
+    return facts
+
+
+def scrub_scrape(reply: Reply, names: Names) -> list[Reply]:
+    """For a capture: without pod names, and with no label that is not read."""
+    parts = replies_by_host(reply) or [replace(reply, body="")]
+    return [replace(part, command=names.text(part.command), host=part.host and names.host(part.host)) for part in parts]

@@ -1,0 +1,1 @@
+"""A pure parser for each tool: text in, an `Answer` out."""

@@ -1,0 +1,73 @@
+"""amd-smi's `list`, `static` and `process`, as JSON."""
+
+from collections import defaultdict
+from typing import Any
+
+from gpudrift.collectors.hardware import cells
+from gpudrift.collectors.hardware.answers import AMD, Answer, Process, Seen
+from gpudrift.collectors.hardware.formats.records import Record, field, read_documents, records
+from gpudrift.model.facts import Topic
+from gpudrift.model.hardware import DeviceKind
+from gpudrift.model.identifiers import device_id, parse_address
+
+
+def parse_amd(body: str) -> Answer:
+    return read_documents(body, "amd-smi", _read)
+
+
+def _read(document: Any, answer: Answer) -> None:
+    gpus = records(document.get("gpu_data") if isinstance(document, dict) else document)  # wrapped from version 26
+    if any("process_list" in gpu for gpu in gpus):
+        if all([_add_processes(gpu, answer) for gpu in gpus]):  # noqa: C419 - each must be read
+            answer.whole += (Topic.PROCESSES,)
+    elif devices := [device for device in map(_device, gpus) if device]:
+        answer.devices += _with_partitions(devices)
+        if len(devices) == len(gpus):
+            answer.whole += (Topic.CARDS,)
+
+
+def _device(gpu: Record) -> Seen | None:
+    address = parse_address(field(gpu, "bdf") or field(gpu, "bus", "bdf"))
+    uuid = cells.text(field(gpu, "uuid"))
+    if not address:
+        return None
+    return Seen(
+        f"gpu={field(gpu, 'gpu')}, bdf={address}, uuid={uuid or 'N/A'}",
+        AMD,
+        address=address,
+        uuid=device_id(uuid) if uuid else None,
+        index=cells.number(field(gpu, "gpu")),
+        serial=cells.text(field(gpu, "board", "product_serial") or field(gpu, "asic", "asic_serial")),
+        model=cells.text(field(gpu, "asic", "market_name")),
+        memory_mib=cells.mebibytes(field(gpu, "vram", "size")),
+        driver_version=cells.text(field(gpu, "driver", "version")),
+    )
+
+
+def _with_partitions(devices: list[Seen]) -> list[Seen]:
+    """A split card shows as several GPUs at one address, or at made-up functions of it. They are no PCI devices."""
+    by_card = defaultdict(list)
+    for device in devices:
+        by_card[f"{(device.address or '')[:-1]}0"].append(device)
+    cards = []
+    for address, parts in by_card.items():
+        if len(parts) > 1:
+            first = parts[0]
+            cards.append(Seen(first.raw, AMD, address=address, serial=first.serial, model=first.model, split=True))
+            for part in parts:
+                part.kind, part.parent, part.address = DeviceKind.MIG, address, None
+    return cards + devices
+
+
+def _add_processes(gpu: Record, answer: Answer) -> bool:
+    """Whether the GPU's list could be read in full. An idle one has a sentence in place of a record."""
+    whole = isinstance(gpu.get("process_list"), list)
+    for entry in records(gpu.get("process_list")):
+        info = entry.get("process_info")
+        if pid := cells.pid(field(info, "pid")):
+            name = cells.program(field(info, "name"))
+            memory = cells.mebibytes(field(info, "memory_usage", "vram_mem") or field(info, "mem_usage"), "b")
+            answer.processes.append(Process(pid, index=cells.number(field(gpu, "gpu")), name=name, memory_mib=memory))
+        elif "no running" not in field(info).lower():
+            whole = False
+    return whole

@@ -1,0 +1,73 @@
+"""Intel's xpu-smi: `discovery -j`, `discovery -d N -j`, `vgpu -l -j` and `ps -j`."""
+
+from typing import Any
+
+from gpudrift.collectors.hardware import cells
+from gpudrift.collectors.hardware.answers import INTEL, Answer, Process, Seen
+from gpudrift.collectors.hardware.formats.pci import INTEGRATED, first_on_bus
+from gpudrift.collectors.hardware.formats.records import Record, field, read_documents, records
+from gpudrift.model.facts import Topic
+from gpudrift.model.hardware import DeviceKind
+from gpudrift.model.identifiers import device_id, parse_address
+
+_OWN_MIB = 64  # xpu-smi lists itself on every device, with about 2 MiB
+
+
+def parse_intel(body: str) -> Answer:
+    return read_documents(body, "Intel's xpu-smi", _read)
+
+
+def _read(document: Any, answer: Answer) -> None:
+    if not isinstance(document, dict):
+        return
+    if "errno" in document:
+        number = cells.number(field(document, "errno"))
+        cause = "cannot start Level Zero" if number == 39 else f"failed with error {number}"
+        answer.doubt(f"Intel's xpu-smi {cause}", "Check the driver, and that this account is in the render group.")
+    elif isinstance(listed := document.get("device_util_by_proc_list"), list):
+        processes = [_process(record) for record in records(listed)]
+        answer.processes += [process for process in processes if process and not _is_the_tool(process)]
+        if len(listed) == len(list(filter(None, processes))):
+            answer.whole += (Topic.PROCESSES,)
+    else:
+        listed = document.get("device_list", document.get("vf_list", [document]))
+        devices = [device for device in map(_device, records(listed)) if device]
+        answer.devices += [device for device in devices if device.address != INTEGRATED]
+        if isinstance(document.get("device_list"), list) and len(devices) == len(listed):
+            answer.whole += (Topic.CARDS,)
+
+
+def _device(record: Record) -> Seen | None:
+    address = parse_address(field(record, "pci_bdf_address") or field(record, "bdf_address"))
+    if not address:
+        return None
+    function = field(record, "device_function_type") or field(record, "function_type")
+    is_vf = function.lower() == "virtual" if function else not address.endswith(".0")  # early versions do not say
+    total = cells.mebibytes(field(record, "memory_physical_size_byte") or field(record, "lmem_size"), "b")
+    free = cells.mebibytes(field(record, "memory_free_size_byte"), "b")
+    uuid, state = cells.text(field(record, "uuid")), field(record, "device_state")
+    return Seen(
+        f"device_id={field(record, 'device_id')}, pci_bdf_address={address}, function={function}, state={state}",
+        INTEL,
+        DeviceKind.VF if is_vf else DeviceKind.CARD,
+        address,
+        device_id(uuid) if uuid else None,
+        first_on_bus(address) if is_vf else None,
+        cells.number(field(record, "device_id")),
+        serial=cells.text(field(record, "serial_number")),
+        model=cells.text(field(record, "device_name")),
+        memory_mib=total,
+        memory_used_mib=None if total is None or free is None else max(0, total - free),
+        driver_version=cells.text(field(record, "driver_version")),
+        checked=state.lower() == "normal" or None,
+    )
+
+
+def _process(record: Record) -> Process | None:
+    pid, index = cells.pid(field(record, "process_id")), cells.number(field(record, "device_id"))
+    name, memory = cells.program(field(record, "process_name")), cells.mebibytes(field(record, "mem_size"), "kib")
+    return Process(pid, index=index, name=name, memory_mib=memory) if pid else None
+
+
+def _is_the_tool(process: Process) -> bool:
+    return process.name == "xpu-smi" and (process.memory_mib or 0) < _OWN_MIB

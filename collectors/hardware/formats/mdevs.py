@@ -1,0 +1,103 @@
+"""Mediated devices and their types, from sysfs or from mdevctl as text or JSON."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from gpudrift.collectors.hardware import cells
+from gpudrift.collectors.hardware.answers import INTEL, NVIDIA, Answer, Seen
+from gpudrift.collectors.hardware.formats.records import field, read_documents, records
+from gpudrift.collectors.hardware.topics import DEFINED
+from gpudrift.model.facts import Topic
+from gpudrift.model.hardware import DeviceKind, MdevType
+from gpudrift.model.identifiers import parse_address, parse_uuid
+
+_MDEV = re.compile(r"([0-9a-f-]{36}) +(\S+) +(\S+)(?: +(auto|manual))?(?: +\((defined|active)\))?", re.IGNORECASE)
+_STARTED = re.compile(r"[0-9a-f]{8}-[0-9a-f-]*(?: .*)?", re.IGNORECASE)
+_MOST = re.compile(r"max_instance=(\d{1,6})")
+_VENDORS = {"nvidia": NVIDIA, "i915": INTEL}
+
+
+def _vendor(mdev_type: str) -> str | None:
+    return _VENDORS.get(mdev_type.partition("-")[0].lower())
+
+
+def _entries(document: Any) -> Iterator[tuple[str, str, Any]]:
+    """mdevctl nests both of its lists as [{parent: [{name: details}]}]."""
+    for parents in records(document):
+        for parent, children in parents.items():
+            for child in records(children):
+                yield from ((parent, name, details) for name, details in child.items())
+
+
+def _add_mdev(answer: Answer, uuid: str, parent: str, mdev_type: str) -> None:
+    if (address := parse_address(parent)) and (name := parse_uuid(uuid)):  # other buses have mdevs that are no GPUs
+        raw = f"{name} {address} {mdev_type}"
+        answer.devices.append(Seen(raw, _vendor(mdev_type), DeviceKind.MDEV, None, name, address, profile=mdev_type))
+
+
+def _read_mdevs(document: Any, answer: Answer) -> None:
+    for parent, uuid, details in _entries(document):
+        if mdev_type := field(details, "mdev_type"):
+            _add_mdev(answer, uuid, parent, mdev_type)
+
+
+def parse_mdevs(body: str, subject: str | None = None) -> Answer:
+    """A definition is only a plan for an mdev, so of a list of them only those marked active count."""
+    lines = list(filter(_STARTED.fullmatch, map(str.strip, body.split("\n"))))
+    rows = [row for row in map(_MDEV.fullmatch, lines) if row]
+    marks = {((row[4] or "").lower(), (row[5] or "").lower()) for row in rows}
+    # A live mdev that starts by itself is always marked as defined.
+    defined = subject == DEFINED or ("auto", "") in marks or any(mark == "active" for _, mark in marks)
+    answer = read_documents(body, "mdevctl list", _read_mdevs) if '"' in body else Answer()
+    if defined or len({mdev.uuid for mdev in answer.devices}) < len({mdev.raw for mdev in answer.devices}):
+        answer = Answer(note="mdevctl listed definitions, not live mdevs: save `mdevctl list` without --defined")
+        rows = [row for row in rows if row[5]]
+    elif len(rows) < len(lines) or len({bool(start) for start, _ in marks}) > 1:
+        answer.cut_off("mdevctl list")
+        rows = [row for row in rows if row[4]] or rows
+    elif not answer.problem and (rows or '"mdev_type"' in body or body.strip() in ("", "[]")):
+        answer.whole = (Topic.MDEVS,)
+    for row in rows:
+        _add_mdev(answer, row[1], row[2], row[3])
+    return answer
+
+
+def parse_mdev_types(body: str) -> Answer:
+    found: list[tuple[str, str, str, str]] = []  # parent, type, available instances, description
+
+    def read(document: Any, _: Answer) -> None:
+        for parent, name, details in _entries(document):
+            found.append((parent, name, field(details, "available_instances"), field(details, "description")))
+
+    is_json = '"available_instances"' in body
+    answer = read_documents(body, "mdevctl types", read) if is_json else Answer()
+    types = defaultdict(list)
+    for parent, name, available, description in found if is_json else _type_lines(body):
+        if (address := parse_address(parent)) and (count := cells.number(available)) is not None:
+            most = _MOST.search(description)
+            types[address].append(MdevType(name, count, int(most[1]) if most else None))
+    for address, listed in types.items():
+        raw = f"{address} " + ", ".join(f"{each.name} available={each.available}" for each in listed)
+        answer.devices.append(Seen(raw, _vendor(listed[0].name), address=address, mdev_types=tuple(listed)))
+    return answer
+
+
+def _type_lines(body: str) -> list[tuple[str, str, str, str]]:
+    """The probe's line for each type, or mdevctl's parent, type and details, each on lines of their own."""
+    found, parent, name = [], "", ""
+    for line in filter(str.strip, body.split("\n")):
+        words = line.split(None, 3)
+        label, _, value = line.strip().lower().partition(": ")
+        if len(words) > 2 and parse_address(words[0]):
+            found.append((words[0], words[1], words[2], line))
+        elif len(words) == 1 and line[0] != " ":
+            parent = words[0]
+        elif len(words) == 1:
+            name = words[0]
+        elif label == "available instances":
+            found.append((parent, name, value, ""))
+        elif label == "description" and found:
+            found[-1] = (*found[-1][:3], value)
+    return found

@@ -1,0 +1,57 @@
+"""The vGPU types that nova.conf enables. The file holds passwords, so no other option is ever kept."""
+
+import re
+
+from gpudrift.collectors.hardware import cells
+from gpudrift.collectors.hardware.answers import Answer, WantedType
+from gpudrift.model.identifiers import parse_address
+
+_SECTION = re.compile(r"\[([^\]]+)\]\s*")
+_OPTION = re.compile(r"(\w+)\s*[=:](.*)")
+_GPU_OPTION = re.compile(r"devices/enabled_(?:mdev|vgpu)_types|(?:mdev|vgpu)_[^/]+/(?:device_addresses|max_instances)")
+_WILL_NOT_START = "Correct device_addresses: nova-compute does not start with it."
+
+
+def gpu_options(text: str) -> dict[str, str]:
+    """By `section/option`. configparser refuses the file, because options of [pci] repeat."""
+    options: dict[str, str] = {}
+    section = key = ""
+    for line in text.split("\n"):
+        content = re.split(r"(?:^|\s)[#;]", line.strip(), maxsplit=1)[0]
+        option = _OPTION.fullmatch(content)
+        if heading := _SECTION.fullmatch(content):
+            section, key = heading[1].strip().lower(), ""
+        elif key and content and line[0].isspace() and "=" not in content:
+            options[key] += f" {content}"
+        elif option and _GPU_OPTION.fullmatch(key := f"{section}/{option[1].lower()}"):
+            options[key] = option[2].strip()
+        else:
+            key = ""
+    return options
+
+
+def gpu_sections(text: str) -> str:
+    """The same file with those options alone."""
+    return "".join("[{}]\n{} = {}\n".format(*key.split("/"), value) for key, value in gpu_options(text).items())
+
+
+def _items(value: str) -> list[str]:
+    return re.findall(r"[^\s,\"']+", value)
+
+
+def parse_nova_conf(body: str) -> Answer:
+    options = gpu_options(body)
+    answer = Answer()
+    for name in _items(options.get("devices/enabled_mdev_types", options.get("devices/enabled_vgpu_types", ""))):
+        new, old = f"mdev_{name.lower()}", f"vgpu_{name.lower()}"
+        listed = _items(options.get(f"{new}/device_addresses", options.get(f"{old}/device_addresses", "")))
+        addresses = [address for address in map(parse_address, listed) if address]
+        if len(addresses) < len(listed):
+            return Answer().doubt("nova.conf lists a device address that is no PCI address", _WILL_NOT_START)
+        if addresses or all(wanted.addresses for wanted in answer.wanted_types):  # Nova drops a second default
+            limit = cells.number(options.get(f"{new}/max_instances", ""))
+            answer.wanted_types.append(WantedType(name, addresses, limit))
+    named = [address for wanted in answer.wanted_types for address in set(wanted.addresses)]
+    if len(named) > len(set(named)):
+        return Answer().doubt("nova.conf lists one device under two vGPU types", _WILL_NOT_START)
+    return answer

@@ -1,0 +1,172 @@
+"""`nvidia-smi --query-gpu` and `--query-compute-apps`, with any columns in any order."""
+
+import csv
+import re
+from functools import lru_cache
+
+from msgspec import Struct
+
+from gpudrift.collectors.hardware import cells
+from gpudrift.collectors.hardware.answers import NVIDIA, Answer, Process, Seen
+from gpudrift.collectors.hardware.health import flagged_fault, reading_fault, worst
+from gpudrift.model.facts import Topic
+from gpudrift.model.identifiers import parse_address, parse_uuid
+
+_ALIASES = {
+    "gpu_uuid": "uuid",
+    "gpu_bus_id": "pci.bus_id",
+    "gpu_name": "name",
+    "gpu_serial": "serial",
+    "used_memory": "used_gpu_memory",
+    "ecc.errors.uncorrected.volatile.total": "errors",
+}
+_HEALTH = ("remapped_rows.failure", "gpu_recovery_action", "reset_status.reset_required", "errors")
+_PENDING = ("remapped_rows.pending", "retired_pages.pending")
+_READINGS = ("memory.used", "utilization.gpu", *_HEALTH, *_PENDING)
+_READ = {"index", "uuid", "pci.bus_id", "serial", "name", "count", "memory.total", "driver_version", *_READINGS}
+_READ |= {"mig.mode.current", "mig.mode.pending"}
+_TELLING = {"pci.bus_id", "memory.total", "memory.used", "utilization.gpu", "mig.mode.current", "used_gpu_memory"}
+_FIELD = re.compile(r'"?\s*([a-z][\w.-]*)(?: \[[^]]*\])?\s*"?')
+_ROW_START = re.compile(r'\s*"?(?:[0-9]+"?\s*(?:[,;\t]|$)|gpu-|[0-9a-f]{4,8}:[0-9a-f:.]*(?:[",;\t]|$)|20../)', re.I)
+UNREAD = "unread"  # starts the name of a column that its values do not explain
+NO_HEADER = "# no header:"  # starts a line of column names that were inferred from the values
+
+
+class Header(Struct, frozen=True):
+    separator: str
+    columns: tuple[str, ...]
+    checks_health: bool
+    has_unread: bool
+
+    @property
+    def lists_processes(self) -> bool:
+        return "pid" in self.columns
+
+    @property
+    def is_telling(self) -> bool:
+        """No other program's table has such columns."""
+        return not _TELLING.isdisjoint(self.columns)
+
+    @property
+    def is_all_known(self) -> bool:
+        return {*_READ, "pid", "process_name", "timestamp", "temperature.gpu", "power.draw"}.issuperset(self.columns)
+
+
+@lru_cache(maxsize=64)
+def parse_header(line: str) -> Header | None:
+    separator = max(",;\t", key=line.count)
+    fields = [_FIELD.fullmatch(cell) for cell in line.lower().strip(" ,;\t").split(separator)]
+    columns = tuple(_ALIASES.get(field[1], field[1]) for field in fields if field)
+    if len(columns) < len(fields) or {"uuid", "index", "pid", *_TELLING}.isdisjoint(columns):
+        return None
+    if "pid" in columns and "process_name" not in columns:
+        columns = tuple("process_name" if name == "name" and "gpu_name" not in line else name for name in columns)
+    return Header(separator, columns, not {*_HEALTH, *_PENDING}.isdisjoint(columns), not _READ.issuperset(columns))
+
+
+def parse_csv(body: str) -> Answer:
+    """Reads every table in the text, each from its header on."""
+    answer, header, damaged = Answer(), None, False
+    whole: set[Topic] = set()
+    for line in body.split("\n"):
+        if not _ROW_START.match(line) and (found := parse_header(line.removeprefix(NO_HEADER))):
+            header = found
+            if header.lists_processes:
+                whole.add(Topic.PROCESSES)
+            if line.startswith(NO_HEADER):
+                answer.note = "nvidia-smi's CSV has no header, so only columns whose values explain them were read"
+        elif header and line.strip(" ,;\t"):
+            row = _row(line, header)
+            if row and header.lists_processes and (process := _process(row)):
+                answer.processes.append(process)
+            elif row and not header.lists_processes and (card := _card(row, line, header)):
+                answer.devices.append(card)
+                answer.attached = cells.number(row.get("count", "")) or answer.attached
+                # --query-remapped-rows may leave out cards that have no such rows.
+                if not header.columns[-1].startswith("remapped_rows") or "index" in row:
+                    whole.add(Topic.CARDS)
+            else:
+                damaged = damaged or bool(row or _ROW_START.match(line))
+    answer.whole = tuple(sorted(whole))
+    if answer.devices and not any(card.address or card.uuid or card.index is not None for card in answer.devices):
+        for position, card in enumerate(answer.devices):
+            card.index = position
+    return answer.cut_off("nvidia-smi --format=csv") if damaged else answer
+
+
+def _row(line: str, header: Header) -> dict[str, str] | None:
+    columns = header.columns
+    values = line.split(header.separator)
+    if line.lstrip().startswith('"') or f'{header.separator}"' in line:  # saved again by a spreadsheet
+        try:
+            values = next(csv.reader([line], delimiter=header.separator, skipinitialspace=True))
+        except csv.Error:
+            return None
+    while len(values) > len(columns) and not values[-1].strip():
+        values.pop()
+    surplus = len(values) - len(columns)
+    if surplus > 0 and "process_name" in columns:  # the tool does not quote a name that holds commas
+        start = columns.index("process_name")
+        values[start : start + surplus + 1] = [",".join(values[start : start + surplus + 1])]
+    if len(values) != len(columns) or (len(values) == 1 and not _ROW_START.match(line)):
+        return None
+    return dict(zip(columns, map(str.strip, values), strict=True))
+
+
+def _identity(row: dict[str, str]) -> tuple[str | None, str | None] | None:
+    """The address and UUID, or None if either cell holds something else."""
+    address_cell, uuid_cell = row.get("pci.bus_id", ""), row.get("uuid", "")
+    address, uuid = parse_address(address_cell), parse_uuid(uuid_cell)
+    if (not address and cells.text(address_cell)) or (not uuid and cells.text(uuid_cell)):
+        return None
+    return address, uuid
+
+
+def _process(row: dict[str, str]) -> Process | None:
+    pid, identity = cells.pid(row["pid"]), _identity(row)
+    if not pid or not identity:
+        return None
+    name, memory = cells.program(row.get("process_name", "")), cells.mebibytes(row.get("used_gpu_memory", ""))
+    return Process(pid, identity[1] or identity[0], name=name, memory_mib=memory)
+
+
+def _card(row: dict[str, str], line: str, header: Header) -> Seen | None:
+    cell = row.get
+    index, identity = cells.number(cell("index", "")), _identity(row)
+    if not identity or (index is None and "index" in row):
+        return None
+    lowered = line.lower()
+    if header.has_unread:
+        shown = {name: value for name, value in row.items() if name in _READ or reading_fault((value, value))}
+        line = ", ".join(f"{name}={value}" for name, value in shown.items())
+    card = Seen(
+        line.strip(),
+        NVIDIA,
+        address=identity[0],
+        uuid=identity[1],
+        index=index,
+        serial=cells.text(cell("serial", "")),
+        model=cells.text(cell("name", "")),
+        memory_mib=cells.mebibytes(cell("memory.total", "")),
+        memory_used_mib=cells.mebibytes(cell("memory.used", "")),
+        utilization=cells.number(cell("utilization.gpu", "")),
+        driver_version=cells.text(cell("driver_version", "")),
+    )
+    set_mig_mode(card, cell("mig.mode.current", ""), cell("mig.mode.pending", ""))
+    if header.checks_health:
+        failed, recovery, reset, errors = [cell(name, "") for name in _HEALTH]
+        pending = "yes" if cells.flag(cell(_PENDING[0], "")) else cell(_PENDING[1], "")
+        card.checked, card.fault = True, flagged_fault(failed, recovery, reset, pending, errors)
+    if "lost" in lowered or "requires reset" in lowered:
+        card.fault = worst((card.fault, reading_fault(row.values())))
+    elif "unknown error" in lowered:
+        readings = (value for name, value in row.items() if name in _READINGS or name.startswith(UNREAD))
+        card.fault = worst((card.fault, reading_fault(readings)))
+    return card if any(identity) or index is not None or card.memory_mib or card.model else None
+
+
+def set_mig_mode(card: Seen, current: str, pending: str) -> None:
+    """N/A is the answer of a card that cannot be split."""
+    card.split = False if current.strip("[] ").upper() == "N/A" else cells.flag(current)
+    if card.split is not None and pending != current and cells.flag(pending) is (not card.split):
+        card.mig_changing = True

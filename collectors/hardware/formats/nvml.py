@@ -1,0 +1,91 @@
+"""What the child process read from NVML."""
+
+import msgspec
+
+from gpudrift.collectors.hardware import cells
+from gpudrift.collectors.hardware.answers import NVIDIA, Answer, Mig, Process, Seen
+from gpudrift.collectors.hardware.health import Fault, flagged_fault, worst
+from gpudrift.collectors.hardware.topics import NvmlDevice, NvmlMig, NvmlResult
+from gpudrift.model.facts import Topic
+from gpudrift.model.identifiers import parse_address, parse_uuid
+
+_ERRORS = {15: Fault.LOST, 16: Fault.RESET}
+_RECOVERY = {None: "", 0: "None", 1: "Reset", 2: "Reboot"}  # later codes are kinds of drain
+_SHOWN = ("index", "address", "uuid", "name", "error", "uncorrected_errors", "remap_pending", "remap_failed")
+
+
+def parse_nvml(body: str) -> Answer:
+    try:
+        result = msgspec.json.decode(body, type=NvmlResult)
+    except (msgspec.DecodeError, RecursionError):
+        return Answer()
+    answer = Answer(devices=[_card(device, result.driver_version) for device in result.devices])
+    sees_processes = True
+    for device, card in zip(result.devices, answer.devices, strict=True):
+        if device.processes is None:
+            sees_processes &= card.fault is not None
+        elif all(cells.pid(str(process.pid)) for process in device.processes):
+            answer.processes += [
+                Process(
+                    process.pid,
+                    card.address or card.uuid,
+                    device.index,
+                    process.gpu_instance,
+                    process.compute_instance,
+                    cells.program(process.name or ""),
+                    _mebibytes(process.memory_bytes),
+                    process.graphics,
+                )
+                for process in device.processes
+            ]
+        else:  # early 535 drivers widened the record, which scrambles every pid after the first
+            sees_processes = False
+    if not sees_processes:
+        answer.doubt("NVML gave no usable list of processes", "Put nvidia-smi on PATH, or upgrade the driver.")
+    if any(device.error and device.error not in _ERRORS for device in result.devices):
+        return answer.doubt("NVML cannot open every card", "Check that this account may open /dev/nvidia*.")
+    answer.whole = (Topic.CARDS, Topic.PROCESSES) if sees_processes else (Topic.CARDS,)
+    return answer
+
+
+def _mebibytes(size: int | None) -> int | None:
+    return None if size is None else size >> 20
+
+
+def _card(device: NvmlDevice, version: str | None) -> Seen:
+    recovery = _RECOVERY.get(device.recovery_action, "Drain and Reset")
+    flagged = flagged_fault(
+        str(device.remap_failed), recovery, "", str(device.remap_pending), str(device.uncorrected_errors)
+    )
+    shown = {name: getattr(device, name) for name in _SHOWN} | {"recovery": recovery or None}
+    return Seen(
+        ", ".join(f"{name}={value}" for name, value in shown.items() if value is not None),
+        NVIDIA,
+        address=parse_address(device.address or ""),
+        uuid=parse_uuid(device.uuid or ""),
+        index=device.index,
+        minor=device.minor,
+        serial=device.serial,
+        model=device.name,
+        memory_mib=_mebibytes(device.memory_bytes),
+        memory_used_mib=_mebibytes(device.memory_used_bytes),
+        utilization=device.utilization,
+        driver_version=version,
+        split=None if device.error else bool(device.mig_enabled),  # a card that cannot be split gives no mode
+        checked=not device.error or None,
+        fault=worst((_ERRORS.get(device.error or 0), flagged)),
+        migs=None if device.migs is None else [_mig(mig) for mig in device.migs],
+        mig_changing=device.mig_pending not in (None, device.mig_enabled) or None,
+    )
+
+
+def _mig(mig: NvmlMig) -> Mig:
+    return Mig(
+        mig.index,
+        parse_uuid(mig.uuid or "") or mig.uuid,
+        (mig.name or "").partition("MIG ")[2] or None,
+        mig.gpu_instance,
+        mig.compute_instance,
+        _mebibytes(mig.memory_bytes),
+        _mebibytes(mig.memory_used_bytes),
+    )

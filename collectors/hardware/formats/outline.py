@@ -1,0 +1,50 @@
+"""The indented `label : value` text of `-q`, as elements that carry the tags of nvidia-smi's XML."""
+
+import re
+from functools import lru_cache
+from xml.etree.ElementTree import Element, SubElement
+
+_HEADING = re.compile(r"[gx]pu ([0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7])", re.IGNORECASE)
+_XML_TAGS = {
+    "gpu_uuid": "uuid",
+    "serial_number": "serial",
+    "shared_fb_memory_usage": "fb_memory_usage",
+    "memory_usage": "fb_memory_usage",
+    "remapping_failure_occurred": "remapped_row_failure",
+    "pending_page_blacklist": "pending_blacklist",
+    "process_id": "pid",
+    "used_gpu_memory": "used_memory",
+}
+
+
+@lru_cache(maxsize=2048)
+def _tag(label: str) -> str:
+    tag = re.sub(r"\W+", "_", label.strip().lower().replace("xpu", "gpu"))
+    return _XML_TAGS.get(tag, tag)
+
+
+def parse_outline(body: str) -> Element:
+    """Each card is a `gpu` element under the root, with its address as `id`."""
+    root = Element("log")
+    parents = [(-1, root)]
+    for line in body.expandtabs().split("\n"):
+        content = line.strip()
+        if not content:
+            continue
+        depth = len(line) - len(line.lstrip())
+        while parents[-1][0] >= depth:
+            parents.pop()
+        if heading := _HEADING.fullmatch(content):
+            del parents[1:]
+            element = SubElement(root, "gpu", id=heading[1])
+        else:
+            label, _, value = content.partition(":")
+            element = SubElement(parents[-1][1], _tag(label))
+            element.text = value.strip()
+        parents.append((depth, element))
+    return root
+
+
+def value(element: Element, *paths: str) -> str:
+    """The text at the first path that has any."""
+    return next(filter(None, ((element.findtext(path) or "").strip() for path in paths)), "")

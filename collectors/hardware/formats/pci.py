@@ -1,0 +1,108 @@
+"""The PCI bus, from sysfs or lspci: the only view of a card that its vendor's tool cannot see."""
+
+import re
+
+from gpudrift.collectors.hardware import cells
+from gpudrift.collectors.hardware.answers import AMD, INTEL, KUNLUNXIN, NVIDIA, Answer, Seen
+from gpudrift.model.facts import Topic
+from gpudrift.model.hardware import DeviceKind
+from gpudrift.model.identifiers import parse_address
+
+INTEGRATED = "0000:00:02.0"  # Intel's graphics in the CPU
+_VGA = "0300"
+# Both are needed: the vendors also make bridges, switches, sound and storage, and a BMC has VGA.
+_GPU_CLASSES = {
+    "10de": (NVIDIA, (_VGA, "0302")),
+    "1002": (AMD, (_VGA, "0302", "0380", "1200")),
+    "8086": (INTEL, (_VGA, "0302", "0380")),
+    "1d22": (KUNLUNXIN, ("0302", "0380", "0b40", "1200")),
+    "2057": (KUNLUNXIN, ("0302", "0380", "0b40", "1200")),
+}
+_VENDOR_NAMES = {"nvidia": "10de", "advanced micro": "1002", "intel": "8086", "baidu": "1d22", "kunlunxin": "2057"}
+_CLASS_NAMES = {
+    "vga compatible controller": _VGA,
+    "3d controller": "0302",
+    "display controller": "0380",
+    "processing accelerators": "1200",
+}
+_ADDRESS = r"(?:[0-9a-f]{4,5}:)?[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"
+_LSPCI = re.compile(rf"({_ADDRESS}) ([^:\[]{{3,60}}?)(?: \[([0-9a-f]{{4}})\])?: (.+)", re.IGNORECASE)
+_LSPCI_STARTED = re.compile(r"(?:[0-9a-f]{4}:)?[0-9a-f]{2}:[0-9a-f]{2}\.[0-7](?: [^=]*)?", re.IGNORECASE)
+_IDS = re.compile(r" \[([0-9a-f]{4}):[0-9a-f]{4}\]", re.IGNORECASE)
+
+
+def first_on_bus(address: str) -> str:
+    """Where the card of a VF is, as far as can be told without sysfs."""
+    return f"{address[:-4]}00.0"
+
+
+def _function(raw: str, address: str, vendor_id: str, class_id: str) -> Seen | None:
+    vendor, classes = _GPU_CLASSES.get(vendor_id, (None, ()))
+    if class_id not in classes or (vendor == INTEL and address.startswith(INTEGRATED[:-1])):
+        return None
+    return Seen(raw, vendor, address=address, display=class_id == _VGA)
+
+
+def _bind(function: Seen, driver: str) -> None:
+    function.driver = driver or None
+    function.set_aside = "vfio" in driver or driver in ("pci-stub", "pciback") or None
+
+
+def parse_sysfs(body: str) -> Answer:
+    answer, damaged = Answer(whole=(Topic.BUS, Topic.VFS)), False
+    for line in filter(None, body.split("\n")):
+        first, *words = line.split(" ")
+        address, keys = parse_address(first), cells.pairs(words)
+        if not address or len(keys.get("vendor", "")) != 6 or len(keys.get("class", "")) != 8:
+            damaged = True
+        elif function := _function(line, address, keys["vendor"][2:], keys["class"][2:6]):
+            _bind(function, keys.get("driver", ""))
+            if parent := parse_address(keys.get("physfn", "")):
+                function.kind, function.parent = DeviceKind.VF, parent
+            if vgpu_type := cells.number(keys.get("vgpu_type", "")):
+                function.profile = f"nvidia-{vgpu_type}"
+            answer.devices.append(function)
+    return answer.doubt("the list of PCI devices in sysfs is damaged") if damaged else answer
+
+
+def parse_lspci(body: str) -> Answer:
+    """With `-nn` or without; `-k` and `-v` add the driver."""
+    answer, function = Answer(whole=(Topic.BUS, Topic.VFS)), None
+    makers = set()
+    for line in map(str.strip, body.split("\n")):
+        match = _LSPCI.fullmatch(line)
+        ids = _IDS.search(line)
+        if match and (ids or not match[3]):
+            description = match[4].lower()
+            named = (vendor_id for name, vendor_id in _VENDOR_NAMES.items() if description.startswith(name))
+            vendor_id = ids[1].lower() if ids else next(named, "")
+            makers.add(vendor_id)
+            class_id = match[3] or _CLASS_NAMES.get(match[2].lower(), "")
+            if function := _function(line, parse_address(match[1]) or "", vendor_id, class_id.lower()):
+                function.model = _model(_IDS.split(match[4])[0])
+                answer.devices.append(function)
+        elif function and line.lower().startswith("kernel driver in use:"):
+            _bind(function, line.partition(":")[2].strip())
+        elif _LSPCI_STARTED.fullmatch(line) and '"' not in line:
+            answer.cut_off("lspci")
+    if len(makers) == 1 and answer.devices:  # piped through grep
+        answer.vendors = (answer.devices[0].vendor or "",)
+    _guess_vfs(answer.devices)
+    return answer
+
+
+def _model(description: str) -> str | None:
+    """The marketing name is the last one in brackets: `NVIDIA Corporation GH100 [H100 SXM5 80GB]`."""
+    name = description.partition(" (rev ")[0]
+    if name.endswith("]"):
+        return name[:-1].rpartition("[")[2]
+    return None if " Device" in name else name
+
+
+def _guess_vfs(functions: list[Seen]) -> None:
+    """A PCIe link leads to one card, so its maker's further GPU functions on that bus are its VFs."""
+    vendors = {function.address: function.vendor for function in functions}
+    for function in functions:
+        parent = first_on_bus(function.address or "")
+        if parent != function.address and vendors.get(parent) == function.vendor:
+            function.kind, function.parent = DeviceKind.VF, parent

@@ -1,0 +1,177 @@
+"""The full report of a card: `nvidia-smi -q -x`, `nvidia-smi -q` and Kunlunxin's `xpu-smi -q`."""
+
+import re
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element
+
+from gpudrift.collectors.documents import DocumentError, xml_documents
+from gpudrift.collectors.hardware import cells
+from gpudrift.collectors.hardware.answers import KUNLUNXIN, NVIDIA, Answer, Mig, Process, Seen
+from gpudrift.collectors.hardware.formats.nvidia_csv import set_mig_mode
+from gpudrift.collectors.hardware.formats.outline import parse_outline, value
+from gpudrift.collectors.hardware.formats.pci import first_on_bus
+from gpudrift.collectors.hardware.health import flagged_fault, reading_fault, worst
+from gpudrift.model.facts import Topic
+from gpudrift.model.hardware import DeviceKind
+from gpudrift.model.identifiers import device_id, parse_address
+
+_XML_HEAD = re.compile(r"<(driver_version|kmd_version|attached_gpus)>([^<]*)<")
+_BANNER = re.compile(r"^[ \t]*=+(nv|xpu)smi log=+", re.IGNORECASE | re.MULTILINE)
+_HEALTH_PATHS = {
+    "remap_failed": ("remapped_rows/remapped_row_failure",),
+    "recovery": ("gpu_recovery_action",),
+    "reset": ("gpu_reset_status/reset_required", "gpu_reset_status/drain_and_reset_recommended"),
+    "pending": (
+        "remapped_rows/remapped_row_pending",
+        "remapped_rows/pending",
+        "retired_pages/pending_retirement",
+        "retired_pages/pending_blacklist",
+    ),
+}
+
+
+def parse_xml(body: str) -> Answer:
+    """Card by card, so that one which is damaged or cut off does not blank the rest."""
+    if "<!ENTITY" in body:
+        return Answer().doubt("nvidia-smi's XML defines entities, which the tool never does")
+    head, *pieces = body.split("<gpu id=")
+    root, damaged = Element("log"), "</nvidia_smi_log>" not in (pieces or [head])[-1]
+    for tag, text in _XML_HEAD.findall(head):
+        root.append(Element(tag))
+        root[-1].text = text
+    for piece in pieces:
+        inside, end, _ = piece.partition("</gpu>")
+        before, _, clocks = inside.partition("<supported_clocks>")  # half of the text, and of no use
+        try:
+            root.extend(xml_documents(f"<gpu id={before}{clocks.partition('</supported_clocks>')[2]}{end}"))
+        except DocumentError:
+            damaged = True
+    answer = _answer(root, NVIDIA)
+    return answer.cut_off("nvidia-smi -q -x") if damaged and "<nvidia_smi_log" in head else answer
+
+
+def parse_nvidia_query(body: str) -> Answer:
+    return _answer(parse_outline(_logs(body, "nv")), NVIDIA)
+
+
+def parse_kunlunxin_query(body: str) -> Answer:
+    return _answer(parse_outline(_logs(body, "xpu")), KUNLUNXIN)
+
+
+def _logs(body: str, tool: str) -> str:
+    """Leaves out the other vendor's reports."""
+    before, *rest = _BANNER.split(body)
+    return "".join(log for name, log in zip(rest[::2], rest[1::2], strict=True) if name.lower() == tool) or before
+
+
+def _answer(root: Element, vendor: str) -> Answer:
+    answer = Answer(attached=cells.number(value(root, "attached_gpus")))
+    version = cells.text(value(root, "kmd_version", "driver_version").partition(" ")[0])
+    gpus = {parse_address(gpu.get("id", "")): gpu for gpu in root.findall("gpu")}  # of two reports, the later
+    sees_processes = True
+    for address, gpu in gpus.items():
+        card = _card(gpu, vendor, address, version)
+        answer.devices.append(card)
+        answer.processes += _processes(gpu, address)
+        sees_processes &= bool(card.fault) or _lists_processes(gpu)
+    if len(gpus) < (answer.attached or 1):
+        return answer
+    answer.whole = (Topic.CARDS, Topic.PROCESSES) if sees_processes else (Topic.CARDS,)
+    if vendor == NVIDIA:  # Kunlunxin's indexes also count VFs, which this report may not show
+        for index, card in enumerate(answer.devices):
+            card.index = index
+    return answer
+
+
+def _card(gpu: Element, vendor: str, address: str | None, version: str | None) -> Seen:
+    uuid = cells.text(value(gpu, "uuid"))
+    used, load = value(gpu, "fb_memory_usage/used"), value(gpu, "utilization/gpu_util", "utilization/gpu")
+    card = Seen(
+        "",
+        vendor,
+        address=address,
+        uuid=device_id(uuid) if uuid else None,
+        minor=cells.number(value(gpu, "minor_number")),
+        serial=cells.text(value(gpu, "serial")),
+        model=cells.text(value(gpu, "product_name")),
+        memory_mib=cells.mebibytes(value(gpu, "fb_memory_usage/total")),
+        memory_used_mib=cells.mebibytes(used),
+        utilization=cells.number(load),
+        driver_version=version,
+    )
+    if vendor == NVIDIA:
+        mode = [value(gpu, f"mig_mode/{when}_mig", f"mig_mode/{when}") for when in ("current", "pending")]
+        set_mig_mode(card, *mode)
+        migs = [_mig(element) for element in gpu.iter("mig_device") if element.find("index") is not None]
+        if migs or (card.split and not cells.text(value(gpu, "mig_devices", "mig_device")) and _is_complete(gpu)):
+            card.migs = migs
+    elif address and "VF" in (card.model or "").upper().split():
+        card.kind, card.parent = DeviceKind.VF, first_on_bus(address)
+    signs = _health_signs(gpu)
+    readings = (used, load, value(gpu, "remapped_rows"), value(gpu, "ecc_errors"), signs.get("errors", ""))
+    card.checked = bool(signs) or None
+    card.fault = worst((flagged_fault(**signs), reading_fault(readings)))
+    shown = {"address": address, "uuid": card.uuid, "name": card.model, "used": used, **signs}
+    card.raw = ", ".join(f"{name}={cell}" for name, cell in shown.items() if cell)
+    return card
+
+
+def _health_signs(gpu: Element) -> dict[str, str]:
+    signs = {}
+    for name, paths in _HEALTH_PATHS.items():
+        if found := [cell for path in paths if (cell := value(gpu, path)) and "deprecated" not in cell]:
+            signs[name] = next(filter(cells.flag, found), found[0])
+    counters = [
+        value(counter, "total", ".")
+        for counter in gpu.iterfind("ecc_errors/volatile/*")
+        if "uncorrectable" in counter.tag or counter.tag == "double_bit"
+    ]
+    if counters:
+        counts = [count for count in map(cells.number, counters) if count is not None]
+        signs["errors"] = str(sum(counts)) if counts else counters[-1]
+    return signs
+
+
+def _mig(element: Element) -> Mig:
+    return Mig(
+        index=cells.number(value(element, "index")),
+        gpu_instance=cells.number(value(element, "gpu_instance_id")),
+        compute_instance=cells.number(value(element, "compute_instance_id")),
+        memory_mib=cells.mebibytes(value(element, "fb_memory_usage/total")),
+        memory_used_mib=cells.mebibytes(value(element, "fb_memory_usage/used")),
+    )
+
+
+def _is_complete(gpu: Element) -> bool:
+    """The processes come last but for a few lines."""
+    return gpu.find("processes") is not None
+
+
+def _lists_processes(gpu: Element) -> bool:
+    pids = [cells.pid(pid.text or "") for pid in gpu.iterfind("processes//pid")]
+    if not _is_complete(gpu) or value(gpu, "processes").lower() not in ("", "none") or None in pids:
+        return False
+    listed = gpu.findall("processes/*")
+    return not listed or listed[-1].find("used_memory") is not None
+
+
+def _processes(gpu: Element, address: str | None) -> Iterator[Process]:
+    """XML nests a process's fields. Text puts its instance before the pid, and the rest under it."""
+    instance: dict[str, str] = {}
+    for element in gpu.iterfind("processes/*"):
+        if element.tag.endswith("instance_id"):
+            instance[element.tag] = element.text or ""
+        elif pid := cells.pid(value(element, "pid", ".")):
+            gpu_instance, compute_instance = (
+                cells.number(value(element, tag) or instance.get(tag, ""))
+                for tag in ("gpu_instance_id", "compute_instance_id")
+            )
+            yield Process(
+                pid,
+                address,
+                gpu_instance=gpu_instance,
+                compute_instance=compute_instance,
+                name=cells.program(value(element, "process_name", "name")),
+                memory_mib=cells.mebibytes(value(element, "used_memory")),
+                graphics=value(element, "type").upper() == "G",
+            )

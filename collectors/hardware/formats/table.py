@@ -1,0 +1,137 @@
+"""The boxed table that nvidia-smi, and Kunlunxin's xpu-smi after it, print with no arguments."""
+
+import re
+
+from gpudrift.collectors.hardware import cells
+from gpudrift.collectors.hardware.answers import KUNLUNXIN, NVIDIA, Answer, Mig, Process, Seen
+from gpudrift.collectors.hardware.formats.nvidia_csv import set_mig_mode
+from gpudrift.collectors.hardware.formats.pci import first_on_bus
+from gpudrift.collectors.hardware.health import flagged_fault, reading_fault, worst
+from gpudrift.model.facts import Topic
+from gpudrift.model.hardware import DeviceKind
+from gpudrift.model.identifiers import parse_address
+
+_BANNER = re.compile(r"^[ \t]*\| *(nvidia|xpu)-smi .*?(?:driver|kmd) version: *(\S+)", re.IGNORECASE | re.MULTILINE)
+_BOX = re.compile(r"\| *(mig devices|processes):", re.IGNORECASE)
+_MIG = re.compile(r"\| *(\d+) +(\d+) +(\d+) +(\d+) *\|([^/|]*)/([^|]*)\|")
+_PROCESS = re.compile(r"\| *(\d+) +(?:(\S+) +(\S+) +)?(\d+) +([cgmo](?:\+[cgmo])*) (.*) (\S+) *\|", re.IGNORECASE)
+
+
+def parse_nvidia_table(body: str) -> Answer:
+    return _parse(body, NVIDIA, "nvidia")
+
+
+def parse_kunlunxin_table(body: str) -> Answer:
+    return _parse(body, KUNLUNXIN, "xpu")
+
+
+def _parse(body: str, vendor: str, tool: str) -> Answer:
+    banners = [banner for banner in _BANNER.finditer(body) if banner[1].lower() == tool]
+    if not banners:
+        return Answer()
+    boxes, closed = _boxes(body[banners[-1].start() :])  # of a table pasted twice, the later
+    cards = [_card(lines, vendor, banners[-1][2]) for lines in boxes["cards"]]
+    answer = Answer(devices=[card for card in cards if card])
+    _add_partitions(answer.devices, [lines[0] for lines in boxes["mig devices"]], "processes" in boxes)
+    rows = [row for lines in boxes.get("processes", ()) for row in lines if "no running" not in row.lower()]
+    answer.processes = [process for process in map(_process, rows) if process]
+    if not closed or None in cards or not cards:
+        answer.cut_off(f"{tool}-smi")
+    if None not in cards and cards and (closed or "processes" in boxes):
+        answer.whole = (Topic.CARDS, Topic.VFS) if vendor == KUNLUNXIN else (Topic.CARDS,)
+    if "processes" not in boxes:
+        answer.note = f"{tool}-smi's table is without its list of processes"
+    elif closed and answer.whole and len(rows) == len(answer.processes):
+        answer.whole += (Topic.PROCESSES,)
+    return answer
+
+
+def _boxes(text: str) -> tuple[dict[str, list[list[str]]], bool]:
+    """The records of each box, as the lines between two rules; and whether the last box ended."""
+    boxes: dict[str, list[list[str]]] = {"cards": [], "mig devices": []}
+    box, in_rows, closed = "cards", False, False
+    record: list[str] = []
+    for line in map(str.strip, text.split("\n")):
+        if line.startswith(("|", "+")):
+            closed = in_rows and line.startswith("+-") and line.endswith("-+")
+        if title := _BOX.match(line):
+            box, in_rows = title[1].lower(), False
+            boxes[box] = []
+        elif line.startswith("|="):
+            in_rows = True
+        elif line.startswith("+-") and in_rows:
+            if box == "processes":
+                break
+            record = []
+        elif line.startswith("|") and in_rows:
+            if not record:
+                boxes[box].append(record)
+            record.append(line)
+    return boxes, closed
+
+
+def _card(lines: list[str], vendor: str, version: str) -> Seen | None:
+    rows = [[cell.split() for cell in line.split("|")[1:4]] for line in lines if line.count("|") == 4]
+    if len(rows) < 2 or len(rows[0][0]) < 2 or not all(rows[0]) or not all(rows[1]):
+        return None
+    (index, *name), (address, *_), errors = rows[0]
+    used, _, total = "".join(rows[1][1]).partition("/")
+    load, mode = rows[1][2][0], "".join(rows[2][2]) if len(rows) > 2 else "N/A"
+    card = Seen(
+        " ".join(" ".join(lines).split()),
+        vendor,
+        address=parse_address(address),
+        index=cells.number(index),
+        model=cells.text(" ".join(name[:-1])),  # the last word is the persistence mode
+        memory_mib=cells.mebibytes(total),
+        memory_used_mib=cells.mebibytes(used),
+        utilization=cells.number(load),
+        driver_version=version,
+        checked=True,
+        fault=worst((flagged_fault(errors=errors[0]), reading_fault((used, load, " ".join(errors))))),
+    )
+    if vendor == NVIDIA:
+        set_mig_mode(card, mode, mode)
+    elif "VF" in map(str.upper, name):
+        card.kind = DeviceKind.VF
+    else:
+        card.split = cells.flag(mode)
+    return card if card.address and card.index is not None else None
+
+
+def _add_partitions(devices: list[Seen], mig_rows: list[str], complete: bool) -> None:
+    migs = [match for match in map(_MIG.match, mig_rows) if match]
+    parent = None
+    for device in devices:
+        if device.kind is DeviceKind.VF and device.address:  # a card's VFs follow it, on its bus or the next
+            device.parent = parent or first_on_bus(device.address)
+            continue
+        parent = device.address if device.split else None
+        if device.split and device.vendor == NVIDIA:
+            found = [_mig(row) for row in migs if cells.number(row[1]) == device.index]
+            device.migs = found if found or complete else None
+
+
+def _mig(row: re.Match[str]) -> Mig:
+    return Mig(
+        index=cells.number(row[4]),
+        gpu_instance=cells.number(row[2]),
+        compute_instance=cells.number(row[3]),
+        memory_mib=cells.mebibytes(row[6]),
+        memory_used_mib=cells.mebibytes(row[5]),
+    )
+
+
+def _process(line: str) -> Process | None:
+    row = _PROCESS.fullmatch(line) if len(line) < 400 else None
+    if not row or not (pid := cells.pid(row[4])):
+        return None
+    return Process(
+        pid,
+        index=cells.number(row[1]),
+        gpu_instance=cells.number(row[2] or ""),
+        compute_instance=cells.number(row[3] or ""),
+        name=cells.program(row[6]),
+        memory_mib=cells.mebibytes(row[7]),
+        graphics=row[5].upper() == "G",
+    )

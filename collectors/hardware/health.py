@@ -1,0 +1,55 @@
+"""From a card's error counters and flags to its fault. Aggregate counts and finished remaps are history."""
+
+import re
+from collections.abc import Iterable
+from enum import StrEnum
+from functools import lru_cache
+
+from gpudrift.collectors.hardware.cells import flag, number
+
+
+class Fault(StrEnum):
+    """Worst first."""
+
+    LOST = "has fallen off the bus"
+    UNSEEN = "is on the PCI bus, but its driver's tool does not list it"
+    REMAP_FAILED = "failed to remap a memory row and needs replacing"
+    REBOOT = "needs a reboot of its host"
+    RESET = "needs a reset"
+    REMAP_PENDING = "needs a reset to retire bad memory"
+    UNREADABLE = "gives errors in place of readings"
+    ECC = "has had uncorrectable memory errors since its last reset"
+
+
+_ORDER = list(Fault)
+_NEEDS_RESET = re.compile("reset|drain|recover", re.IGNORECASE)
+
+
+def worst(faults: Iterable[Fault | None]) -> Fault | None:
+    return min(filter(None, faults), key=_ORDER.index, default=None)
+
+
+@lru_cache(maxsize=256)
+def flagged_fault(
+    remap_failed: str = "", recovery: str = "", reset: str = "", pending: str = "", errors: str = ""
+) -> Fault | None:
+    """Each argument is a cell as the tool printed it. `errors` counts volatile uncorrectable ones."""
+    if flag(remap_failed):
+        return Fault.REMAP_FAILED
+    if "reboot" in recovery.lower():
+        return Fault.REBOOT
+    if flag(reset) or _NEEDS_RESET.search(recovery):
+        return Fault.RESET
+    if flag(pending):
+        return Fault.REMAP_PENDING
+    return Fault.ECC if number(errors) else None
+
+
+def reading_fault(readings: Iterable[str]) -> Fault | None:
+    """What the cells for memory, load and ECC say instead of a value. Working cards show a stray error, never two."""
+    text = "\n".join(readings).lower()
+    if "gpu is lost" in text:
+        return Fault.LOST
+    if "requires reset" in text:
+        return Fault.RESET
+    return Fault.UNREADABLE if text.count("unknown error") + text.count("err!") > 1 else None

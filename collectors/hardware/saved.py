@@ -1,0 +1,159 @@
+"""Recognises a host's saved output by its content."""
+
+import re
+from collections.abc import Iterator
+
+from gpudrift.collectors.base import Saved
+from gpudrift.collectors.hardware import topics
+from gpudrift.model.errors import InputError
+from gpudrift.model.reading import Reply
+
+_SEARCHED = 1 << 21  # characters; every tool's whole output is far shorter
+_ADDRESS = r"[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"
+_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_LINE = r"^[ \t]*"
+
+# Topic, command, a word to look for first, and what then proves it. All in lower case.
+_MARKS = (
+    (topics.NVIDIA_XML, "nvidia-smi -q -x", "<nvidia_smi_log", _LINE + r"(?:<[?!][^>]*>\s*)*<nvidia_smi_log"),
+    (topics.NVIDIA_QUERY, "nvidia-smi -q", "attached gpus", _LINE + r"attached gpus\s*: *\d"),
+    (topics.NVIDIA_TABLE, "nvidia-smi", "nvidia-smi ", _LINE + r"\| *nvidia-smi .*version"),
+    (topics.NVIDIA_LIST, "nvidia-smi -L", "(uuid: gpu-", _LINE + r"gpu \d+: .*\(uuid: gpu-"),
+    (topics.NVIDIA_VGPU, "nvidia-smi vgpu -q", "active vgpus", _LINE + r"active vgpus\s*: *\d"),
+    (topics.NVIDIA_PROC, "cat /proc/driver/nvidia/gpus/*/information", "bus location:", r"^device minor:"),
+    (topics.KUNLUNXIN_TABLE, "xpu-smi", "xpu-smi ", _LINE + r"\| *xpu-smi .*version"),
+    (topics.KUNLUNXIN_QUERY, "xpu-smi -q", "attached xpus", _LINE + r"attached xpus\s*: *\d"),
+    (topics.KUNLUNXIN_MACHINE, "xpu-smi -m", '" 0', _LINE + rf'[0-9a-f]{{8}}:{_ADDRESS} \d+ \d+ \S+ \d+ .*"'),
+    (topics.INTEL_DISCOVERY, "xpu-smi discovery -j", 'bdf_address"', r'"(?:pci_)?bdf_address":'),
+    (topics.INTEL_DISCOVERY, "xpu-smi discovery -j", '"errno"', r'\A[^{]*\{\s*"errno": *\d+,\s*"error": *"[^"]*"\s*\}'),
+    (topics.INTEL_PROCESSES, "xpu-smi ps -j", '"device_util_by_proc_list"', r'_proc_list": *\['),
+    (topics.AMD_LIST, "amd-smi list --json", '"bdf"', r'"gpu": *\d+,\s*"bdf":|"kfd_id":'),
+    (topics.AMD_STATIC, "amd-smi static --json", '"bdf"', r'"bus": *\{[^{}]*"bdf":'),
+    (topics.AMD_PROCESSES, "amd-smi process --json", '"process_list"', r'"process_info":'),
+    (
+        topics.LSPCI,
+        "lspci -nnk",
+        ".0 ",
+        _LINE + rf"(?:[0-9a-f]{{4,5}}:)?{_ADDRESS} [a-z3][\w /().-]+(?: \[\w{{4}}\])?: ",
+    ),
+    (topics.MDEVS, "mdevctl list", '"mdev_type"', rf'"{_UUID}": *\{{'),
+    (topics.MDEVS, "mdevctl list", " 00", _LINE + rf"{_UUID} +[0-9a-f]{{4}}:{_ADDRESS} +[a-z]"),
+    (topics.MDEV_TYPES, "mdevctl types", '"available_instances"', r'"device_api":'),
+    (topics.MDEV_TYPES, "mdevctl types", "available instances:", _LINE + "device api:"),
+    (topics.DOMAINS, "virsh dumpxml DOMAIN", "<domain ", _LINE + r"(?:<\?xml[^>]*>)?<domain\s[^<>]*\btype="),
+    (topics.KUBELET_CHECKPOINT, "cat kubelet_internal_checkpoint", '"poddeviceentries"', _LINE + r'\{\s*"data":'),
+)
+_NVIDIA_FAILURE = (
+    r"^(?:nvidia-smi has failed|failed to initialize nvml|no devices were found|unable to determine the device handle"
+    r'|field "[\w.]+" is not a valid field)'
+)
+_FAILURE_WORDS = ("has failed", "initialize nvml", "no devices were", "device handle", "not a valid field")
+_CSV_WORDS = ("gpu-", "memory.", "bus_id", "utilization.gpu", "_memory", "gpu_uuid", "0000:", " mib", "index,")
+_CSV_HEADER = r'^[ \t]*"?[a-z][\w.]*(?: \[\w*%?\])?"?(?:[,;\t].*)?$'
+_CGROUP = r"^(?:/proc/(\d+)/cgroup:)?(\d+:[\w,=]*:/.*)"
+_NOVA = r"^[ \t]*(?:enabled_(?:mdev|vgpu)_types|compute_driver|device_spec|passthrough_whitelist)[ \t]*="
+_PICKS_DEVICES = (
+    r"(?:nvidia|xpu)[-_]smi\b.*\s(?:-i|--id\b)|amd-smi\b.*\s(?:-g|--gpu)\b|lspci\b.*\s-[sd]|\| *(?:head|tail)"
+)
+_CONFINED = r"\b(?:srun|docker|podman|nerdctl|crictl|kubectl|singularity|apptainer)\s|smi\b.*\|\s*e?grep"
+
+
+def _search(pattern: str, text: str) -> re.Match[str] | None:
+    """Patterns are compiled when first needed, and `re` keeps them."""
+    return re.search(pattern, text, re.MULTILINE)
+
+
+def recognise(saved: Saved) -> list[Reply]:
+    text = saved.text[:_SEARCHED].lower()
+    if "dcgm_fi_dev_" in text and _search(_LINE + r"dcgm_fi_dev_\w+\{", text):
+        return _metrics(saved)
+    found = {topic: command for topic, command, word, proof in _MARKS if word in text and _search(proof, text)}
+    replies = [(topic, saved.text, command) for topic, command in found.items()]
+    replies += _special(saved, text, bool(found))
+    if not replies and any(word in text for word in _FAILURE_WORDS) and _search(_NVIDIA_FAILURE, text[:4096]):
+        replies.append((topics.NVIDIA_CSV, saved.text, "nvidia-smi"))
+    if replies and not saved.host:
+        raise _needs_host(replies[0][2])
+    return [Reply(topic, body, command, None, saved.host, _subject(topic, saved)) for topic, body, command in replies]
+
+
+def _needs_host(command: str) -> InputError:
+    return InputError(
+        f"holds the output of `{command}`, which does not name its host: "
+        "add --from-host NAME, or put the file in a folder hosts/NAME/"
+    )
+
+
+def _subject(topic: str, saved: Saved) -> str | None:
+    """What the command shows and its output does not."""
+    if topic == topics.MDEVS:
+        named = saved.path and "defined" in saved.path[-1].lower()
+        return topics.DEFINED if named or _search(r"mdevctl\b.*\s(?:-d|--defined)\b", saved.typed) else None
+    if not saved.typed or topic == topics.DOMAINS:
+        return None
+    return topics.PART if _search(_PICKS_DEVICES, saved.typed) or _search(_CONFINED, saved.typed) else None
+
+
+def _special(saved: Saved, text: str, has_others: bool) -> Iterator[tuple[str, str, str]]:
+    """Topic, body and command for the forms that need more than a pattern."""
+    if any(word in text for word in _CSV_WORDS) and text.lstrip()[:1] not in ("{", "<"):
+        yield from _csv(saved, text, has_others)
+    if ":/" in text[:4096] and not has_others and _search(_CGROUP, text[:4096]):
+        yield topics.PROCESSES, _origins(saved), "cat /proc/PID/cgroup"
+    if "[" in text and (saved.path[-1:] == ("nova.conf",) or ("_" in text and _is_nova_conf(text))):
+        from gpudrift.collectors.hardware.formats.nova import gpu_sections
+
+        yield topics.NOVA_CONF, gpu_sections(saved.text), r"grep -A2 -E '^\[(devices|mdev_|vgpu_)' /etc/nova/nova.conf"
+    if text.strip() in ("", "[]") and _search(r"\bmdevctl list\b", saved.typed):
+        yield topics.MDEVS, "", "mdevctl list"
+
+
+def _is_nova_conf(text: str) -> bool:
+    return any(section in text for section in ("[devices]", "[pci]", "[libvirt]")) and bool(_search(_NOVA, text))
+
+
+def _csv(saved: Saved, text: str, has_others: bool) -> Iterator[tuple[str, str, str]]:
+    from gpudrift.collectors.hardware.formats.nvidia_columns import infer_header
+    from gpudrift.collectors.hardware.formats.nvidia_csv import NO_HEADER, parse_header
+
+    body = saved.text
+    lines = re.findall(_CSV_HEADER, text if has_others else text[: 1 << 16], re.MULTILINE)
+    headers = [header for header in map(parse_header, lines) if header]
+    names_cards = any(word in text for word in ("gpu-", "gpu_uuid", "nvidia", "tesla"))
+    headers = [header for header in headers if header.is_telling or (header.is_all_known and names_cards)]
+    if not headers and not has_others:
+        if typed := _search(r"nvidia-smi\b.*--query-(?:gpu|compute-apps)[= ]['\"]?([\w.,]+)", saved.typed):
+            line = typed[1]
+            body = f"{line}\n{body}"
+        elif inferred := infer_header(body):
+            line, start = inferred
+            body = f"{body[:start]}{NO_HEADER}{line}\n{body[start:]}"
+        else:
+            return
+        headers = list(filter(None, [parse_header(line)]))
+    if cards := [header for header in headers if not header.lists_processes]:
+        fields = ",".join(name for name in cards[0].columns if name in topics.NVIDIA_FIELDS.split(","))
+        yield topics.NVIDIA_CSV, body, f"nvidia-smi --query-gpu={fields} --format=csv"
+    elif headers:
+        yield topics.NVIDIA_APPS, body, f"nvidia-smi --query-compute-apps={topics.NVIDIA_APP_FIELDS} --format=csv"
+
+
+def _origins(saved: Saved) -> str:
+    """The pid is in the file's path, in the command, or before each line as grep prints it."""
+    named = _search(r"(?:^|/)proc/(\d+)/cgroup\b", saved.typed) or _search(r"(\d+)/cgroup$", "/".join(saved.path))
+    lines: dict[str, list[str]] = {}
+    for pid, line in re.findall(_CGROUP, saved.text, re.MULTILINE):
+        if not (pid or named):
+            raise InputError("holds a process's cgroup, but not its pid: save it as hosts/NAME/proc/PID/cgroup")
+        lines.setdefault(pid or (named[1] if named else ""), []).append(f"cgroup={line.strip()}\n")
+    return "".join(f"pid={pid}\n{''.join(cgroups)}" for pid, cgroups in lines.items())
+
+
+def _metrics(saved: Saved) -> list[Reply]:
+    from gpudrift.collectors.hardware.dcgm import replies_by_host
+
+    command = "curl -s http://localhost:9400/metrics"
+    replies = replies_by_host(Reply(topics.DCGM, saved.text, command, host=saved.host))
+    if not all(reply.host for reply in replies):
+        raise _needs_host(command)
+    return replies
