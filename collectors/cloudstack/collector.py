@@ -15,7 +15,7 @@ _HEAD = 16_384
 _SIGNS = (
     *("mysql", "mariadb", "<resultset", "1._row", "gpu_device", "gpu.detach", "host.stats", "managed"),
     *("vm_id", "host_id", "card_id", "gpu_count", "vendor_name", "resource_state", "hypervisor_type", "ip_address"),
-    *("gpudevice", "virtualmachine", "resourcestate", "listhosts", "[o.a.c.", "[c.c.", "step"),
+    *("gpudevice", "virtualmachine", "resourcestate", "listhosts", "[o.a.c.", "cloudstack", "[c.c.", "step"),
 )
 _FOREIGN = re.compile(r"\s*(?:<(?:\?xml[^>]*>\s*<)?(?:!DOCTYPE|domain|nvidia_smi)|\{\s*\"(?:apiVersion|kind|meta)\")")
 

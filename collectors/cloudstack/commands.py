@@ -1,9 +1,9 @@
 """Commands that show an operator what gpudrift read."""
 
 import shlex
+from functools import lru_cache
 
 from gpudrift.collectors.cloudstack.schema import Table
-from gpudrift.model.reading import Reply
 
 _EXECUTE = " -e "
 
@@ -17,14 +17,15 @@ def mysql_client(host: str, port: int, user: str, database: str) -> str:
     return shlex.join(["mysql", "-h", host, "-P", str(port), "-u", user, "-p", database])
 
 
-def narrowed(reply: Reply, table: Table, column: str, key: str) -> str:
-    """The reply's command for the rows whose column is `key`, which is a number or a UUID."""
-    client, is_sql, _ = reply.command.rpartition(_EXECUTE)
+@lru_cache(maxsize=16)
+def narrowed(command: str, table: Table, column: str, key: str) -> str:
+    """The command for the rows whose column is `key`, which is a number or a UUID."""
+    client, is_sql, _ = command.rpartition(_EXECUTE)
     if is_sql and key.isdigit():
         return mysql_command(table.select(f"{column} = {key}"), client)
-    if reply.command.startswith("cmk ") and not key.isdigit():
-        return f"{reply.command} {column.replace('_', '')}={key}"
-    return reply.command
+    if command.startswith("cmk ") and not key.isdigit():
+        return f"{command} {column.replace('_', '')}={key}"
+    return command
 
 
 def without_account(command: str) -> str:

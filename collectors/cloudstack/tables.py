@@ -76,7 +76,9 @@ class Tables:
         reply = self.of(table).reply
         assert reply is not None
         values = " ".join(f"{column}={getattr(row, column) or 'NULL'}" for column in ("id", *columns))
-        return self.reading.proof(reply, f"{table.name} {values}", narrowed(reply, table, "id", row.id))
+        # A device is shown among its host's others, which is also the proof that a VM has none of them.
+        column, key = ("host_id", row.host_id) if isinstance(row, DeviceRow) else ("id", row.id)
+        return self.reading.proof(reply, f"{table.name} {values}", narrowed(reply.command, table, column, key))
 
     def device_proof(self, row: DeviceRow) -> Proof:
         managed = ["managed_state"] if row.managed_state else []

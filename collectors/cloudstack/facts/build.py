@@ -10,6 +10,7 @@ from gpudrift.collectors.cloudstack.facts.offers import claims_of, offers_of
 from gpudrift.collectors.cloudstack.facts.owners import Owners
 from gpudrift.collectors.cloudstack.tables import Tables
 from gpudrift.model.facts import Facts
+from gpudrift.model.ledger import HostState
 from gpudrift.model.reading import Problem, Reading
 
 NO_INVENTORY = "this version of CloudStack has no GPU inventory (4.21 brought it), so its hosts' GPUs are not checked"
@@ -44,7 +45,8 @@ def _add_ledger(tables: Tables, facts: Facts) -> None:
         facts.hosts.append(hypervisor.host)
         facts.offers += offers_of(tables, hypervisor, families, logged)
         facts.claims += claims_of(tables, hypervisor, families, owners)
-        facts.bad_records += bad_records_of(tables, hypervisor, families, owners)
+        if hypervisor.host.state is HostState.UP:  # elsewhere no discovery runs to put the rows right
+            facts.bad_records += bad_records_of(tables, hypervisor, families, owners)
     facts.claims += list(dropped_claims(tables, hypervisors, owners, facts.claims))
     facts.owners = owners.all()
     facts.coverage += coverage_of(tables, hypervisors, owners)

@@ -40,6 +40,7 @@ def offers_of(tables: Tables, hypervisor: Hypervisor, families: Families, logged
             vendor=_vendor(tables, row),
             model=_model(tables, row),
             capacity=capacity,
+            used=0 if row.is_in("free") and not any(spelling.vm_id for spelling in rows) else None,
             fence=_fence(row, logged, swept) if speaks_for_itself else None,
             passthrough=True,
         )

@@ -115,7 +115,7 @@ def vertical(lines: Lines) -> Paste:
                 gap = ROWS_LEFT_OUT
         elif pair := _FIELD.fullmatch(lines[0]):
             records[-1].setdefault(column_name(pair[1]), pair[2] or "")
-        elif _OMISSION.search(lines[0]):
+        elif _OMISSION.search(lines[0]) or set(lines[0][:2]) == {"*"}:
             gap = ROWS_LEFT_OUT
         elif starts_result(lines[0]) or lines[0].startswith("--"):
             break

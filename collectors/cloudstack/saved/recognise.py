@@ -37,11 +37,12 @@ def replies_in(saved: Saved) -> list[Reply]:
 
 def _from_text(saved: Saved) -> Iterator[Reply]:
     text = saved.text
-    if log.is_log(text):
+    is_log = log.is_log(text)
+    if is_log:
         yield log.log_reply(log.events_in(text))
     if "<resultset" in text:
         yield from _from_pastes(list(xml_results(text)), saved)
-    elif _JSON.search(text) and not log.is_log(text):
+    elif _JSON.search(text) and not is_log:
         yield from _from_json(saved)
     else:
         yield from _from_pastes(list(pastes_in(text, saved.typed)), saved)
