@@ -53,6 +53,12 @@ def match_hosts(hosts: Mapping[SourceHost, Iterable[str]], configured: HostNames
     return {host: best[groups.root(name.lower())] for host, name in spelled.items()}
 
 
+def one_name_each(hosts: Mapping[str, Iterable[str]], configured: HostNames) -> tuple[str, ...]:
+    """A name for each machine that these sources list, so that none is probed twice."""
+    known = {(source, name): () for source, names in hosts.items() for name in names}
+    return tuple(sorted(set(match_hosts(known, configured).values())))
+
+
 class _Groups:
     """Disjoint sets of names. Two names that one source keeps apart are never joined."""
 

@@ -26,6 +26,7 @@ class Snapshot:
     findings: tuple[Finding, ...]  # worst first; silenced ones included
     unchecked: tuple[str, ...] = ()  # what nobody asked to read: no failure
     pending: tuple[str, ...] = ()  # in an early snapshot, the sources that have not answered yet
+    warnings: tuple[str, ...] = ()  # about gpudrift's own state and past repairs
 
     @property
     def complete(self) -> bool:

@@ -59,6 +59,12 @@ class Source:
             yield (owner := parent)
 
     @cached_property
+    def ledger(self) -> str | None:
+        """Its ledger's name, if it keeps just one."""
+        names = {each.ledger for some in (self.facts.offers, self.facts.coverage) for each in some} - {None}
+        return names.pop() if len(names) == 1 else None
+
+    @cached_property
     def _by_alias(self) -> dict[tuple[str, str], Owner]:
         owners = self.facts.owners
         by_alias = {(owner.kind.value, alias.lower()): owner for owner in owners for alias in owner.aliases}

@@ -45,6 +45,7 @@ class Host(Struct, frozen=True, gc=False):
     fence: Fence | None = None
     idle: bool = False  # the ledger says that nothing runs here
     version: str | None = None  # of the ledger's software
+    has_gpus: bool = False  # worth probing although it has no offer
 
 
 class Offer(Struct, frozen=True, gc=False):

@@ -110,6 +110,28 @@ KNOWN_CAUSES = (
     ),
     KnownCause(
         Cause(
+            "cloudstack-class-filter",
+            "CloudStack's discovery takes only some PCI classes",
+            "Compare the card's class in `lspci -nn`. 4.21.0 takes only `3D controller`, 4.22.0 adds `Processing "
+            "accelerators`, pull request 12981 adds `Display controller`, and VGA cards are never taken. Upgrade, then "
+            "rediscover: a row that is added by hand is disabled by the next discovery.",
+            "https://github.com/apache/cloudstack/issues/11701",
+        ),
+        "CloudStack",
+        ("unlisted-device",),
+    ),
+    KnownCause(
+        Cause(
+            "cloudstack-left-unmanaged",
+            "CloudStack disables a row that discovery misses once, or finds in a domain that it does not know",
+            "Fix the host first: gpudiscovery.sh must list the device, and no foreign domain may name it, even a "
+            "shut-off one. CloudStack never enables a row again by itself: use manageGpuDevice.",
+        ),
+        "CloudStack",
+        ("withheld-device/own-accord",),
+    ),
+    KnownCause(
+        Cause(
             "nova-vgpu-type-changed",
             "Nova cannot sync a host whose vGPU type was changed while mdevs of the old type exist",
             "Disable the compute service: builds and deletes on the host fail. Restore the old type and restart "

@@ -17,7 +17,7 @@ RULE = Rule(
     severity=Severity.CRITICAL,
     title="A ledger offers a GPU as free while a VM or process occupies it",
     explanation="The host shows a process or a VM on a GPU that the ledger will hand out next. The next job runs out "
-    "of memory, or the next VM fails to start. Where the ledger's GPUs cannot be matched to cards, counts are compared.",
+    "of memory, or the next VM fails to start. Where GPUs cannot be matched to cards, counts are compared.",
     harmless=(
         "daemons that belong on a GPU, such as DCGM, the MPS server and Xorg",
         "an owner that is starting or ending",

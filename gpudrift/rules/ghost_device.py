@@ -9,7 +9,7 @@ from gpudrift.inventory.source import ANY_VENDOR, Source
 from gpudrift.model.facts import Topic
 from gpudrift.model.findings import Evidence, Severity
 from gpudrift.model.hardware import DeviceKind
-from gpudrift.model.ledger import HostState, Offer, OwnerState
+from gpudrift.model.ledger import FencedBy, HostState, Offer, OwnerState
 from gpudrift.model.text import count, listing
 from gpudrift.rules.base import Rule, Symptom, offer_keys, place_of, said
 
@@ -75,12 +75,13 @@ def _against_hardware(machine: Machine, book: Book) -> Iterator[Symptom]:
         if seat.device is None and not machine.hardware.uses_on(key) and (witness := disproves(machine, seat.offer))
     }
     for seat, witness in absent.values():
-        if seat.offer.parent not in absent:
+        set_aside = seat.offer.fence and seat.offer.fence.by is not FencedBy.LEDGER and not seat.claims
+        if seat.offer.parent not in absent and not set_aside:
             yield _absent(machine, book, seat, witness)
     for pool in seating.pools:
-        if len(pool.members) < pool.offer.devices and _counts_cards(machine, pool.offer):
-            if counter := disproves(machine, pool.offer):
-                yield _short(machine, book, pool, counter)
+        short = len(pool.members) < pool.offer.devices and _counts_cards(machine, pool.offer)
+        if short and (counter := disproves(machine, pool.offer)):
+            yield _short(machine, book, pool, counter)
 
 
 def _counts_cards(machine: Machine, offer: Offer) -> bool:

@@ -6,19 +6,30 @@ from gpudrift.inventory.machine import Machine
 from gpudrift.inventory.source import ANY_VENDOR
 from gpudrift.model.facts import Topic
 from gpudrift.model.findings import Evidence, Severity
-from gpudrift.model.ledger import ClaimState, OwnerState
+from gpudrift.model.ledger import ClaimState, OwnerKind, OwnerState
 from gpudrift.model.text import duration
-from gpudrift.rules.base import Rule, Symptom, claim_gpus, claim_keys, place_of, said
+from gpudrift.rules.base import Rule, Symptom, claim_gpus, claim_keys, owner_said, place_of, said
 
 _LONG = 3600
 
 
 def check(inventory: Inventory) -> Iterator[Symptom]:
     for machine in inventory.machines.values():
-        if inventory.now is not None and machine.hardware.devices:
-            for book in machine.books:
-                if book.held and book.up:
+        for book in machine.books:
+            if inventory.now is not None and book.held and book.up:
+                yield from _stopped(machine, book, inventory.now)
+                if machine.hardware.devices:
                     yield from _idle(machine, book, inventory.now)
+
+
+def _stopped(machine: Machine, book: Book, now: float) -> Iterator[Symptom]:
+    for claim in (claim for claims in book.held.values() for claim in claims):
+        owner = book.owner(claim)
+        is_stopped = owner.kind is OwnerKind.VM and owner.state is OwnerState.DORMANT
+        if is_stopped and owner.since is not None and now - owner.since >= _LONG:
+            evidence = [said(claim.proof, f"held by {owner.label}"), owner_said(owner)]
+            detail, keys = f"{owner.label}, for {duration(now - owner.since)}", claim_keys(machine, book, claim)
+            yield Symptom(place_of(book), "stopped", detail, evidence, keys, (owner,), claim_gpus(book, claim))
 
 
 def _idle(machine: Machine, book: Book, now: float) -> Iterator[Symptom]:
@@ -52,14 +63,14 @@ RULE = Rule(
     id="idle-allocation",
     severity=Severity.INFO,
     title="Held but unused for long: waste, not a fault",
-    explanation="A job or pod has held GPUs for over an hour and has no process on any GPU of this host now. The "
-    "finding's age in the history says how long that has lasted.",
+    explanation="A job or pod has held GPUs for over an hour and has no process on any GPU of this host now, or a "
+    "VM has been stopped for as long and keeps its GPUs. The finding's age in the history says how long that has lasted.",
     harmless=(
         "the first hour, for start-up",
-        "a VM, into which the host cannot see",
+        "a running VM, into which the host cannot see",
         "a host with a process whose owner is unknown, or with an MPS server",
     ),
     advice="Ask the owner whether the GPUs are still needed.",
-    headlines={"idle": "No process is on {gpus} held in {ledger}"},
+    headlines={"idle": "No process is on {gpus} held in {ledger}", "stopped": "{ledger} keeps {gpus} for a stopped VM"},
     check=check,
 )

@@ -33,7 +33,8 @@ def _keeper(machine: Machine) -> Place | None:
         return place_of(books[0]) if whole else None
     if not ledgers or any(source.extent(Topic.OFFERS, host.name) is not Extent.WHOLE for source, host in ledgers):
         return None
-    return Place(ledgers[0][0].name, ledgers[0][1].name)
+    source, host = ledgers[0]
+    return Place(source.name, host.name, source.ledger)
 
 
 def _unlisted(machine: Machine, place: Place, books: Sequence[Book]) -> Iterator[Symptom]:

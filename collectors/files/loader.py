@@ -1,0 +1,57 @@
+"""Asks every collector what it recognises in each saved file."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from gpudrift.collectors.base import Saved, collector
+from gpudrift.collectors.documents import DocumentError
+from gpudrift.collectors.files.transcript import pieces
+from gpudrift.collectors.files.walk import SavedFile
+from gpudrift.model.errors import InputError
+from gpudrift.model.reading import KINDS, Kind, Reading, Reply
+
+_NOTICES = 10
+_EXPECTED = "docs/saved-output.md lists what can be read"
+
+
+def readings_from(files: Iterable[SavedFile], host: str | None, notify: Callable[[str], None]) -> list[Reading]:
+    """One reading for each kind of source, named after it."""
+    replies: dict[Kind, list[Reply]] = {}
+    skipped: list[str] = []
+    for file in files:
+        found = list(_recognise(file, _host_in(file.path) or host))
+        for kind, reply in found:
+            replies.setdefault(kind, []).append(reply)
+        if not found:
+            why = "is not text" if file.text is None else "is not recognised" if file.text.strip() else "is empty"
+            if file.named:
+                raise InputError(f"{file.name} {why}: {_EXPECTED}")
+            skipped.append(f"skipped {file.name}, which {why}")
+    for notice in skipped[:_NOTICES]:
+        notify(notice)
+    if len(skipped) > _NOTICES:
+        notify(f"skipped {len(skipped) - _NOTICES:,} more files")
+    if not replies:
+        raise InputError(f"no file was recognised: {_EXPECTED}")
+    in_order = sorted(replies, key=lambda kind: (kind == "hardware", KINDS.index(kind)))
+    return [Reading(kind, kind, tuple(replies[kind])) for kind in in_order]
+
+
+def _host_in(path: tuple[str, ...]) -> str | None:
+    folders = path[:-1]
+    return next((folders[at + 1] for at in range(len(folders) - 2, -1, -1) if folders[at] == "hosts"), None)
+
+
+def _recognise(file: SavedFile, host: str | None) -> Iterator[tuple[Kind, Reply]]:
+    for typed, text in pieces(file.text or ""):
+        saved = Saved(text, file.path, host, typed)
+        for kind in KINDS:
+            try:
+                replies = collector(kind).recognise(saved)
+            except DocumentError as error:
+                raise InputError(f"{file.name} {error}") from None
+            except InputError as error:
+                named = file.path and file.path[-1] in str(error)
+                raise (error if named else InputError(f"{file.name}: {error}")) from None
+            except RecursionError:
+                raise InputError(f"{file.name} is nested too deeply") from None
+            yield from ((kind, reply) for reply in replies)

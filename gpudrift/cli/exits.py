@@ -1,0 +1,9 @@
+"""Exit codes."""
+
+OK = 0
+DRIFT = 1
+BAD_INPUT = 2
+INCOMPLETE = 3
+REFUSED = 4
+REPAIR_FAILED = 5
+INTERRUPTED = 130

@@ -1,0 +1,79 @@
+"""The source options that every reading command takes."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+_KINDS = ("hardware", "slurm", "kubernetes", "cloudstack", "openstack")
+_DAY = 86_400
+
+
+class Seconds(click.ParamType[float]):
+    name = "seconds"
+
+    def __init__(self, least: float) -> None:
+        self._least = least
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        seconds = click.FLOAT.convert(value, param, ctx)
+        if not self._least <= seconds <= _DAY:
+            self.fail(f"{value} is not between {self._least:g} and {_DAY}.", param, ctx)
+        return seconds
+
+
+def _kinds(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    kinds = tuple(kind.strip().lower() for value in values for kind in value.split(","))
+    if unknown := [kind for kind in kinds if kind not in _KINDS]:
+        raise click.BadParameter(f"{unknown[0]!r} is none of {', '.join(_KINDS)}.")
+    return kinds
+
+
+def _time(ctx: click.Context, param: click.Parameter, value: str | None) -> float | None:
+    if value is None:
+        return None
+    from gpudrift.model.text import parse_time
+
+    if (epoch := parse_time(value)) is None:
+        raise click.BadParameter(f"{value!r} is not a time such as 2026-03-02T09:00:00Z.")
+    return epoch
+
+
+config_option = click.option("--config", type=click.Path(dir_okay=False), help="The configuration to use.")
+format_option = click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
+
+_OPTIONS = {
+    "config": config_option,
+    "only": click.option(
+        "--only", metavar="KIND[,KIND]", multiple=True, callback=_kinds, help=f"Read only these: {', '.join(_KINDS)}."
+    ),
+    "ssh": click.option("--ssh", is_flag=True, help="Probe the GPU hosts that the ledgers name."),
+    "hosts": click.option("--hosts", metavar="NODESET", help="Probe these hosts: gpu[001-128], or @group."),
+    "paths": click.option(
+        "--from", "paths", type=click.Path(), multiple=True, help="Read saved output or a capture. Repeatable."
+    ),
+    "from_host": click.option("--from-host", metavar="NAME", help="The host that saved output is about."),
+    "as_of": click.option(
+        "--as-of", metavar="TIME", callback=_time, help="Measure saved output's ages from this time."
+    ),
+    "demo": click.option("--demo", is_flag=True, help="Read the bundled demo fleet."),
+    "timeout": click.option("--timeout", type=Seconds(0.1), help="The deadline for a read.  [default: 60]"),
+    "settle": click.option("--settle", type=Seconds(0), help="The gap before a suspect is read again.  [default: 5]"),
+}
+
+
+def source_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options, and passes them to the command as `selection`."""
+
+    @functools.wraps(command)
+    def with_selection(**arguments: Any) -> None:
+        from gpudrift.engine.selection import Selection
+
+        selection = Selection(**{name: arguments.pop(name) for name in _OPTIONS})
+        command(selection=selection, **arguments)
+
+    decorated: Callable[..., None] = with_selection
+    for option in reversed(_OPTIONS.values()):
+        decorated = option(decorated)
+    return decorated

@@ -1,0 +1,104 @@
+"""`gpudrift` itself: the console, and the way to every other command."""
+
+import importlib
+import signal
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from gpudrift import __version__
+from gpudrift.cli import exits
+from gpudrift.cli.options import Seconds, source_options
+from gpudrift.model.errors import InputError, SourceError
+
+if TYPE_CHECKING:
+    from gpudrift.engine.selection import Selection
+
+# Each command, and the module that defines it under the same name.
+_COMMANDS = {
+    "report": "report",
+    "inventory": "inventory",
+    "why": "why",
+    "explain": "explain",
+    "repair": "repair",
+    "fence": "repair",
+    "unfence": "repair",
+    "undo": "repair",
+    "audit": "audit",
+    "history": "history",
+    "silence": "silence",
+    "capture": "capture",
+    "diff": "diff",
+    "doctor": "doctor",
+}
+
+
+class _Root(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = getattr(importlib.import_module(f"gpudrift.cli.{_COMMANDS[cmd_name]}"), cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        for ending in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(ending) is signal.SIG_DFL:
+                signal.signal(ending, lambda number, _: sys.exit(128 + number))  # so that children are cleaned up
+        try:
+            return super().invoke(ctx)
+        except (InputError, SourceError) as error:
+            from gpudrift.model.text import printable
+
+            fix = f" {error.fix}" if isinstance(error, SourceError) and error.fix else ""
+            click.echo(f"gpudrift: {printable(str(error).rstrip('.'))}.{printable(fix)}", err=True)
+            ctx.exit(exits.BAD_INPUT)
+        except KeyboardInterrupt:
+            ctx.exit(exits.INTERRUPTED)  # click's own code for it is 1, which means drift
+
+
+@click.group(
+    cls=_Root,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="""\b
+Examples:
+  gpudrift --demo                  the console, on a made-up fleet
+  gpudrift report --ssh            check every ledger against its hosts
+  gpudrift why 4711                why does this job wait?
+  gpudrift report --from saved/    check output that someone sent you
+
+\b
+Exit codes: 0 no drift, 1 drift, 2 bad usage or input, 3 a source was not
+read in full, 4 a repair was refused, 5 a repair failed.""",
+)
+@click.option("--allow-repairs", is_flag=True, help="Let the console apply repairs.")
+@click.option("--ascii", "ascii_only", is_flag=True, help="Draw the console without Unicode.")
+@click.option(
+    "--refresh", type=Seconds(0), default=30, help="The console's gap between reads; 0 reads only on request."
+)
+@source_options
+@click.version_option(__version__, message="gpudrift %(version)s")
+def root(selection: "Selection", allow_repairs: bool, ascii_only: bool, refresh: float) -> None:
+    """Finds where GPU ledgers and the hardware disagree.
+
+    With no command, opens the console, or prints the report where there is no terminal.
+    """
+    ctx = click.get_current_context()
+    if ctx.invoked_subcommand:
+        given = [p for p in root.params if ctx.get_parameter_source(p.name or "") is click.ParameterSource.COMMANDLINE]
+        if given:
+            raise click.UsageError(f"{given[0].opts[0]} is before the command: source options go after its name.")
+    elif sys.stdin.isatty() and sys.stdout.isatty():
+        from gpudrift.cli.console import open_console
+
+        ctx.exit(open_console(selection, allow_repairs, ascii_only, refresh))
+    else:
+        from gpudrift.cli.report import report
+
+        ctx.invoke(
+            report, **{name: ctx.params[name] for name in ctx.params if any(p.name == name for p in report.params)}
+        )

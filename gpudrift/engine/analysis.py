@@ -1,0 +1,114 @@
+"""From parsed readings to a snapshot."""
+
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from msgspec.structs import replace
+
+from gpudrift.engine.reading import parse
+from gpudrift.inventory.join import Inventory
+from gpudrift.inventory.names import HostNames
+from gpudrift.inventory.snapshot import Origin, Snapshot
+from gpudrift.inventory.source import ANY_VENDOR, Source
+from gpudrift.model.facts import Facts, Topic
+from gpudrift.model.findings import SourceStatus
+from gpudrift.model.reading import Problem, Reading
+from gpudrift.model.text import count, listing, natural_key, timestamp
+from gpudrift.repairs.catalogue import offered
+from gpudrift.rules.findings import Symptoms, examine, findings_from
+
+Parsed = tuple[Reading, Facts]
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Building a large fleet makes no garbage, and Python's collector would walk it again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def join(parsed: Sequence[Parsed], now: float | None, names: HostNames | None = None) -> Inventory:
+    if now is None:
+        now = max((facts.latest for _, facts in parsed if facts.latest is not None), default=None)
+    return Inventory([Source(reading.name, reading.kind, facts) for reading, facts in parsed], now, names)
+
+
+def analyse(
+    readings: Sequence[Reading], origin: Origin = "files", now: float | None = None, names: HostNames | None = None
+) -> Snapshot:
+    """One read, such as of files or a capture."""
+    with collector_paused():
+        parsed = [(reading, parse(reading)) for reading in readings]
+        inventory = join(parsed, now, names)
+        return snapshot_of(origin, parsed, inventory, examine(inventory), {})
+
+
+def snapshot_of(
+    origin: Origin,
+    parsed: Sequence[Parsed],
+    inventory: Inventory,
+    symptoms: Symptoms,
+    earlier: Symptoms,
+    pending: tuple[str, ...] = (),
+) -> Snapshot:
+    findings = findings_from(inventory, symptoms, earlier)
+    return Snapshot(
+        origin,
+        tuple(reading for reading, _ in parsed),
+        tuple(_status(*each) for each in parsed),
+        inventory,
+        tuple(replace(finding, actions=offered(finding, inventory)) for finding in findings),
+        () if pending else tuple(_unchecked(origin, inventory)),
+        pending,
+    )
+
+
+def _status(reading: Reading, facts: Facts) -> SourceStatus:
+    hosts: dict[tuple[str, str | None], set[str]] = {}
+    for problem in facts.problems:
+        hosts.setdefault((problem.cause, problem.fix), set()).update(problem.hosts)
+    problems = tuple(Problem(*key, tuple(sorted(names, key=natural_key))) for key, names in hosts.items())
+    causes = [f"{each.cause} ({listing(each.hosts)})" if each.hosts else each.cause for each in problems]
+    return SourceStatus(
+        name=reading.name,
+        kind=reading.kind,
+        status="failed" if facts.failed else "partial" if problems else "ok",
+        message="; ".join(causes[:3] + [f"and {len(causes) - 3} more"] * (len(causes) > 3)) or None,
+        problems=problems,
+        notes=tuple(dict.fromkeys(facts.notes)),
+        identity=facts.identity,
+        version=facts.version,
+        read_at=None if reading.at is None else timestamp(reading.at),
+        duration_seconds=None if reading.duration is None else round(reading.duration, 3),
+    )
+
+
+def _unchecked(origin: Origin, inventory: Inventory) -> Iterator[str]:
+    """What nobody asked to read. A host that was asked and did not answer is its source's problem instead."""
+    sources = inventory.sources.values()
+    failed = {inventory.machine(h, each.name) for each in sources for p in each.facts.problems for h in p.hosts}
+    gaps = {"Hardware": 0, "GPU processes": 0, "VM domains": 0}
+    for machine in inventory.machines.values():
+        offers = [offer for book in machine.books if book.up for offer in book.offers.values()]
+        if not offers or machine in failed:
+            continue
+        if not (machine.hardware.devices or machine.guests):
+            gaps["Hardware"] += 1
+            continue
+        if not all(offer.passthrough for offer in offers) and not machine.witness(Topic.PROCESSES, ANY_VENDOR):
+            gaps["GPU processes"] += 1
+        if any(offer.passthrough for offer in offers) and not machine.witness(Topic.GUESTS):
+            gaps["VM domains"] += 1
+    how = "add --ssh to probe" if origin == "live" else "no saved output for"
+    for what, hosts in gaps.items():
+        if hosts:
+            hint = f" ({how} {'it' if hosts == 1 else 'them'})" if what == "Hardware" else ""
+            yield f"{what} of {count(hosts, 'GPU host')}{hint}"
+    if all(source.kind == "hardware" for source in sources):
+        yield "Allocations: no ledger was read"

@@ -1,0 +1,89 @@
+"""The configuration file."""
+
+import difflib
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, inspect
+
+from gpudrift.collectors.cloudstack.settings import CloudStackSettings
+from gpudrift.collectors.hardware.settings import HardwareSettings, SshSettings
+from gpudrift.collectors.kubernetes.settings import KubernetesSettings
+from gpudrift.collectors.openstack.settings import OpenStackSettings
+from gpudrift.collectors.settings import Table
+from gpudrift.collectors.slurm.settings import SlurmSettings
+from gpudrift.inventory.names import HostNames
+from gpudrift.model.errors import InputError
+from gpudrift.repairs.settings import RepairSettings
+from gpudrift.state.folder import StateFolder, state_folder
+from gpudrift.state.settings import HistorySettings, SilenceSettings
+
+SYSTEM_CONFIG = Path("/etc/gpudrift/config.toml")
+_DAY = 86_400
+
+
+class Config(Table, frozen=True):
+    timeout: Annotated[float, Meta(gt=0, le=_DAY)] = 60
+    settle: Annotated[float, Meta(ge=0, le=_DAY)] = 5
+    state_dir: str | None = None
+    slurm: tuple[SlurmSettings, ...] = ()
+    kubernetes: tuple[KubernetesSettings, ...] = ()
+    cloudstack: tuple[CloudStackSettings, ...] = ()
+    openstack: tuple[OpenStackSettings, ...] = ()
+    hardware: tuple[HardwareSettings, ...] = ()
+    ssh: tuple[SshSettings, ...] = ()
+    hosts: HostNames = HostNames()
+    repairs: RepairSettings = RepairSettings()
+    history: HistorySettings = HistorySettings()
+    silence: tuple[SilenceSettings, ...] = ()
+
+    @property
+    def state(self) -> StateFolder:
+        return state_folder(self.state_dir)
+
+
+def find_config(named: str | None) -> Path | None:
+    if named := named or os.environ.get("GPUDRIFT_CONFIG"):
+        return Path(named).expanduser()
+    personal = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser() / "gpudrift/config.toml"
+    return next((path for path in (personal, SYSTEM_CONFIG) if os.path.lexists(path)), None)
+
+
+def load_config(path: Path | None) -> Config:
+    if path is None:
+        return Config()
+    try:
+        data = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return msgspec.convert(_checked(data, inspect.type_info(Config), ""), Config)
+    except OSError as error:
+        raise InputError(f"cannot read the configuration {path}: {error.strerror}") from None
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 text") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path}: {re.sub(r' - at `[$][.]?(.*)`', _at, str(error))}") from None
+
+
+def _at(match: re.Match[str]) -> str:
+    return f" (at {match[1]})"
+
+
+def _checked(value: Any, expected: inspect.Type, where: str) -> Any:
+    """Refuses unknown keys, and takes `[slurm]` for `[[slurm]]`."""
+    if isinstance(expected, inspect.VarTupleType) and isinstance(expected.item_type, inspect.StructType):
+        tables = [value] if isinstance(value, dict) else value
+        return [_checked(each, expected.item_type, where) for each in tables] if isinstance(tables, list) else value
+    if not (isinstance(expected, inspect.StructType) and isinstance(value, dict)):
+        return value
+    fields = {field.encode_name: field.type for field in expected.fields}
+    for key in value:
+        if key not in fields:
+            nearest = difflib.get_close_matches(key.lower(), fields, 1, 0.5)
+            hint = f"did you mean `{nearest[0]}`?" if nearest else f"the keys are {', '.join(fields)}"
+            raise msgspec.ValidationError(f"unknown key `{key}`{f' in [{where}]' if where else ''}: {hint}")
+    return {key: _checked(each, fields[key], key) for key, each in value.items()}

@@ -1,0 +1,145 @@
+"""Live runs: read, and read a suspect again before reporting it."""
+
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable, Sequence
+
+from msgspec.structs import replace
+
+from gpudrift.collectors.base import Request
+from gpudrift.collectors.transports.deadline import Deadline
+from gpudrift.engine.analysis import Parsed, collector_paused, join, snapshot_of
+from gpudrift.engine.config import Config
+from gpudrift.engine.reading import Answers, Reads, gpu_hosts, parse, with_other_hosts
+from gpudrift.engine.sources import LiveSource, unique_name
+from gpudrift.inventory.join import Inventory
+from gpudrift.inventory.machine import Machine
+from gpudrift.inventory.names import one_name_each
+from gpudrift.inventory.snapshot import Snapshot
+from gpudrift.model.reading import Reading
+from gpudrift.repairs.fences import mark_our_fences
+from gpudrift.rules.findings import Symptoms, agreed, examine, is_suspect
+
+Early = Callable[[Snapshot], None]
+Progress = Callable[[int, int], None]
+
+
+class Live:
+    def __init__(self, sources: Sequence[LiveSource], config: Config, timeout: float, settle: float) -> None:
+        self.sources = sources
+        self._names = config.hosts
+        self._state = config.state.path
+        self._timeout = timeout
+        self._settle = settle
+        self._reads = Reads()
+        self._parsed: dict[LiveSource, Parsed] = {}
+        self._symptoms: Symptoms = {}  # of the latest read
+        self._read_at = 0.0
+        self._named: set[LiveSource] = set()
+        self._closed = threading.Event()
+
+    def collect(self, early: Early | None = None, progress: Progress | None = None) -> Snapshot:
+        """A refresh confirms what the one before it saw, so only a new suspect costs a second read."""
+        earlier, gap = self._symptoms, time.monotonic() - self._read_at
+        self._read(self.sources, None, progress, early if not self._parsed else None)
+        inventory = self._examine()
+        suspects = [each for identity, each in self._symptoms.items() if is_suspect(identity, each)]
+        known = agreed(earlier, self._symptoms) if gap >= self._settle else {}
+        if any(is_suspect(identity, each) and identity not in known for identity, each in self._symptoms.items()):
+            if early and not earlier:
+                early(self._snapshot(inventory, known, earlier, tuple({each.place.source for each in suspects})))
+            earlier = self._symptoms
+            self._closed.wait(self._settle)
+            self._look_at(inventory, [(each.place.source, each.place.host) for each in suspects], progress)
+            inventory = self._examine()
+        return self._snapshot(inventory, agreed(earlier, self._symptoms), earlier)
+
+    def look_again(self, snapshot: Snapshot, source: str, hosts: Iterable[str]) -> Snapshot:
+        """Reads one source anew, with the others that know these hosts. What is new is shown, unconfirmed."""
+        earlier = self._symptoms
+        self._look_at(snapshot.inventory, [(source, host) for host in (None, *hosts)], None)
+        return self._snapshot(self._examine(), self._symptoms, earlier)
+
+    def close(self) -> None:
+        self._closed.set()
+        for source in self.sources:
+            source.reader.close()
+
+    def _look_at(
+        self, inventory: Inventory, places: Iterable[tuple[str, str | None]], progress: Progress | None
+    ) -> None:
+        places = set(places)
+        machines = {machine for source, host in places if (machine := inventory.machine(host, source))}
+        names = {source for source, _ in places} | {each.name for machine in machines for each in machine.names}
+        self._read([source for source in self.sources if source.name in names], machines, progress, None)
+
+    def _read(
+        self,
+        sources: Sequence[LiveSource],
+        machines: Collection[Machine] | None,
+        progress: Progress | None,
+        early: Early | None,
+    ) -> None:
+        answers = Answers(Deadline(self._timeout))
+        requests: dict[LiveSource, Request] = {}
+
+        def start(source: LiveSource) -> None:
+            again = None
+            if machines is not None and source.reader.per_host:
+                again = frozenset(machine.name_in(source.name) for machine in machines)
+            hosts = self._hosts() if source.reader.follows_ledgers else ()
+            requests[source] = Request(answers.deadline, hosts, again, progress)
+            self._reads.start(source, requests[source], answers)
+
+        def take(arrivals: Iterable[tuple[LiveSource, Reading]]) -> None:
+            for source, reading in arrivals:
+                self._keep(source, reading, requests[source].again)
+                pending = tuple(each.name for each in self.sources if each not in self._parsed)
+                if early and pending:
+                    early(self._snapshot(self._join(), {}, {}, pending))
+
+        followers = [source for source in sources if source.reader.follows_ledgers and machines is None]
+        for source in sources:
+            if source not in followers:
+                start(source)
+        if followers:
+            # A ledger that hangs must leave time to probe the hosts of the others.
+            take(answers.until(lambda: all(s.reader.kind == "hardware" for s in answers.waiting), self._timeout / 2))
+            for source in followers:
+                start(source)
+        take(answers.rest())
+        self._read_at = time.monotonic()
+
+    def _hosts(self) -> tuple[str, ...]:
+        ledgers = {source.name: gpu_hosts(facts) for source, (_, facts) in self._parsed.items()}
+        return one_name_each(ledgers, self._names)
+
+    def _keep(self, source: LiveSource, reading: Reading, again: frozenset[str] | None) -> None:
+        if not source.settings.name and not reading.failure and source not in self._named:
+            source.name = unique_name(reading.name, {other.name for other in self.sources if other is not source})
+            self._named.add(source)
+        reading = replace(reading, name=source.name)
+        if again is not None and source in self._parsed:
+            reading = with_other_hosts(reading, self._parsed[source][0], again)
+        self._parsed.pop(source, None)  # so that two reads of a large fleet are never held at once
+        with collector_paused():
+            self._parsed[source] = reading, parse(reading)
+        mark_our_fences(self._state, *self._parsed[source])
+
+    def _in_order(self) -> list[Parsed]:
+        return [self._parsed[source] for source in self.sources if source in self._parsed]
+
+    def _join(self) -> Inventory:
+        with collector_paused():
+            return join(self._in_order(), time.time(), self._names)
+
+    def _examine(self) -> Inventory:
+        inventory = self._join()
+        with collector_paused():
+            self._symptoms = examine(inventory)
+        return inventory
+
+    def _snapshot(
+        self, inventory: Inventory, symptoms: Symptoms, earlier: Symptoms, pending: tuple[str, ...] = ()
+    ) -> Snapshot:
+        return snapshot_of("live", self._in_order(), inventory, symptoms, earlier, pending)

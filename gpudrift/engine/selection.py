@@ -1,0 +1,30 @@
+import shlex
+
+from msgspec import Struct
+
+from gpudrift.model.reading import Kind
+from gpudrift.model.text import timestamp
+
+
+class Selection(Struct, frozen=True, kw_only=True):
+    """The source options of the command line."""
+
+    config: str | None = None
+    only: tuple[Kind, ...] = ()
+    ssh: bool = False
+    hosts: str | None = None
+    paths: tuple[str, ...] = ()
+    from_host: str | None = None
+    as_of: float | None = None
+    demo: bool = False
+    timeout: float | None = None
+    settle: float | None = None
+
+    def arguments(self) -> str:
+        """The options that choose the same sources, for a command that is printed for the user to run."""
+        words = ["--demo"] * self.demo + ["--ssh"] * (self.ssh and not self.hosts)
+        named = [("--config", self.config), ("--only", ",".join(self.only)), ("--hosts", self.hosts)]
+        named += [*(("--from", path) for path in self.paths), ("--from-host", self.from_host)]
+        if self.as_of is not None:
+            named.append(("--as-of", timestamp(self.as_of)))
+        return shlex.join(words + [word for option, value in named if value for word in (option, value)])

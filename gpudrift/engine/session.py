@@ -1,0 +1,95 @@
+"""The sources that one command or console reads."""
+
+import sys
+from collections.abc import Callable, Iterable
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+from gpudrift.collectors.base import Reader
+from gpudrift.collectors.transports.process import kill_running
+from gpudrift.engine.analysis import analyse, collector_paused
+from gpudrift.engine.config import find_config, load_config
+from gpudrift.engine.live import Early, Live, Progress
+from gpudrift.engine.memory import remember
+from gpudrift.engine.saved import saved_readings
+from gpudrift.engine.selection import Selection
+from gpudrift.engine.sources import live_sources
+from gpudrift.inventory.snapshot import Origin, Snapshot
+from gpudrift.model.errors import InputError
+from gpudrift.model.text import printable
+from gpudrift.repairs.aftermath import with_aftermath
+
+if TYPE_CHECKING:
+    from gpudrift.repairs.executor import Executor
+
+
+def _to_stderr(notice: str) -> None:
+    print(f"gpudrift: {printable(notice)}", file=sys.stderr)
+
+
+class Session:
+    """Raises InputError for options or a configuration that cannot work. Reads nothing before `collect`."""
+
+    def __init__(self, selection: Selection, notify: Callable[[str], None] = _to_stderr) -> None:
+        _check(selection)
+        self.selection = selection
+        self.origin: Origin = "demo" if selection.demo else "files" if selection.paths else "live"
+        # Saved output gives the same answer on every machine, unless a configuration is named.
+        self.config_path = find_config(selection.config) if self.origin == "live" or selection.config else None
+        self.config = load_config(self.config_path)
+        self.timeout = selection.timeout or self.config.timeout
+        self._notify = notify
+        self._live: Live | None = None
+        if self.origin == "live":
+            sources = live_sources(selection, self.config, configured=self.config_path is not None)
+            settle = self.config.settle if selection.settle is None else selection.settle
+            self._live = Live(sources, self.config, self.timeout, settle)
+
+    def collect(self, early: Early | None = None, progress: Progress | None = None) -> Snapshot:
+        """`early` gets what is known so far while the first live read is under way."""
+        if self._live:
+            snapshot = with_aftermath(self._live.collect(early, progress), self.config.state.path)
+        else:
+            with collector_paused():
+                readings, now = saved_readings(self.selection, self._notify)
+            snapshot = analyse(readings, self.origin, now, self.config.hosts)
+        return remember(snapshot, self.config)
+
+    def look_again(self, snapshot: Snapshot, source: str, hosts: Iterable[str]) -> Snapshot:
+        return self._live.look_again(snapshot, source, hosts) if self._live else snapshot
+
+    def connection(self, source: str) -> tuple[Any, Reader | None]:
+        """A source's configuration table and reader; neither for saved output."""
+        for each in self._live.sources if self._live else ():
+            if each.name == source:
+                return each.settings, each.reader
+        return None, None
+
+    def executor(self, allowed: bool = True) -> "Executor":
+        """`allowed` is False in a console that was not started with --allow-repairs."""
+        from gpudrift.repairs.executor import Executor
+
+        return Executor(self, self.config.repairs, self.config.state, allowed, self.selection.settle)
+
+    def close(self) -> None:
+        if self._live:
+            self._live.close()
+            kill_running()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        self.close()
+
+
+def _check(selection: Selection) -> None:
+    saved = selection.demo or selection.paths
+    if selection.demo and selection.paths:
+        raise InputError("--demo and --from cannot be combined")
+    if saved and (selection.ssh or selection.hosts):
+        raise InputError("--ssh and --hosts probe live hosts, and cannot be combined with --from or --demo")
+    if selection.from_host and not selection.paths:
+        raise InputError("--from-host names the host of files given with --from")
+    if selection.as_of is not None and not saved:
+        raise InputError("--as-of dates saved output, and needs --from or --demo")

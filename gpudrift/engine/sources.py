@@ -1,0 +1,68 @@
+"""Chooses the live sources: those configured, else those that this account already has."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+
+from gpudrift.collectors.base import Reader, collector
+from gpudrift.collectors.hardware.settings import SshSettings
+from gpudrift.engine.config import Config
+from gpudrift.engine.selection import Selection
+from gpudrift.model.errors import InputError
+from gpudrift.model.reading import KINDS, Kind
+
+
+@dataclass(eq=False)
+class LiveSource:
+    settings: Any
+    reader: Reader
+    name: str  # the reader's, until the cluster has told its own
+
+
+def live_sources(selection: Selection, config: Config, configured: bool) -> list[LiveSource]:
+    kinds = [kind for kind in KINDS if kind in (selection.only or KINDS)]
+    tables: list[tuple[Kind, Any]] = [
+        (kind, table)
+        for kind in sorted(kinds, key=lambda kind: kind == "hardware")
+        for table in (getattr(config, kind) if configured else collector(kind).detect())
+    ]
+    if "hardware" in kinds:
+        tables += [("hardware", table) for table in _ssh_tables(selection, config)]
+    elif selection.ssh or selection.hosts:
+        raise InputError("--ssh and --hosts read hardware, which --only leaves out")
+    if not tables:
+        raise InputError(_nothing_found(selection, configured))
+    names = [table.name for _, table in tables if table.name]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise InputError(f"two sources in the configuration are named {twice}")
+
+    sources: list[LiveSource] = []
+    for kind, table in tables:
+        reader = collector(kind).reader(table)
+        taken = {*names, *(source.name for source in sources)}
+        sources.append(LiveSource(table, reader, table.name or unique_name(reader.name, taken)))
+    no_ledger = all(source.reader.kind == "hardware" for source in sources)
+    if no_ledger and any(source.reader.follows_ledgers for source in sources):
+        raise InputError("no ledger is read, so nothing names the hosts to probe: give --hosts")
+    return sources
+
+
+def unique_name(name: str, taken: set[str]) -> str:
+    return next(each for each in (name, *(f"{name}-{n}" for n in range(2, len(taken) + 2))) if each not in taken)
+
+
+def _ssh_tables(selection: Selection, config: Config) -> tuple[SshSettings, ...]:
+    if selection.hosts:
+        return (replace(config.ssh[0] if config.ssh else SshSettings(), hosts=selection.hosts),)
+    return config.ssh or ((SshSettings(),) if selection.ssh else ())
+
+
+def _nothing_found(selection: Selection, configured: bool) -> str:
+    of_kind = f" of kind {', '.join(selection.only)}" if selection.only else ""
+    if configured:
+        return f"the configuration names no source{of_kind}. With a configuration, only its sources are read"
+    return (
+        f"no source{of_kind} found: no scontrol on PATH, kubeconfig, OS_CLOUD, CloudStack db.properties or GPU tool. "
+        "Name sources with --config, read saved output with --from, or try --demo"
+    )

@@ -1,0 +1,38 @@
+"""Finds each source's repairs."""
+
+import importlib
+from collections.abc import Sequence
+from functools import cache
+from typing import Protocol, cast
+
+from gpudrift.inventory.join import Inventory
+from gpudrift.model.findings import Finding
+from gpudrift.model.reading import Kind
+from gpudrift.repairs.action import Action
+
+
+class Repairs(Protocol):
+    ACTIONS: Sequence[Action]
+    FENCE: Action
+    UNFENCE: Action
+
+
+@cache
+def repairs_of(kind: Kind) -> Repairs | None:
+    if kind == "hardware":
+        return None
+    try:  # TEMPORARY until every source has landed its actions
+        return cast(Repairs, importlib.import_module(f"gpudrift.repairs.{kind}.actions"))
+    except ModuleNotFoundError:
+        return None
+
+
+def actions_of(kind: Kind) -> dict[str, Action]:
+    repairs = repairs_of(kind)
+    return {action.name: action for action in repairs.ACTIONS} if repairs else {}
+
+
+def offered(finding: Finding, inventory: Inventory) -> tuple[str, ...]:
+    """The names of the actions that fit a finding, best first."""
+    actions = actions_of(inventory.sources[finding.source].kind)
+    return tuple(name for name, action in actions.items() if action.fits(finding, inventory))

@@ -1,0 +1,128 @@
+"""The guards that every action shares."""
+
+import shlex
+import time
+from collections.abc import Iterator, Sequence
+
+from gpudrift.inventory.snapshot import Snapshot
+from gpudrift.inventory.source import ANY_VENDOR, Extent
+from gpudrift.model.facts import Topic
+from gpudrift.model.findings import Confidence, Finding
+from gpudrift.model.text import count, listing
+from gpudrift.repairs.action import Record
+from gpudrift.repairs.plan import Attempt, Guard, GuardStatus, Order, Outcome, Plan, guard
+from gpudrift.repairs.settings import RepairSettings
+
+OVERRIDES = ("host-cap", "hourly-cap")
+
+_LEDGER_TOPICS = (Topic.OFFERS, Topic.CLAIMS, Topic.OWNERS)
+_WORDS = {
+    Topic.OFFERS: "devices",
+    Topic.CLAIMS: "allocations",
+    Topic.OWNERS: "jobs, pods or VMs",
+    Topic.GUESTS: "live domains (add --ssh)",
+    Topic.PROCESSES: "GPU processes (add --ssh)",
+}
+
+
+def permitted(snapshot: Snapshot, settings: RepairSettings, allowed: bool) -> Guard:
+    if snapshot.origin != "live":
+        why = "this is the demo" if snapshot.origin == "demo" else "the data came from files"
+    elif not settings.enabled:
+        why = "the configuration forbids repairs"
+    elif not allowed:
+        why = "the console is read-only: start it with --allow-repairs"
+    else:
+        return Guard("permitted", GuardStatus.PASSED, "repairs are on and the data is live")
+    return Guard("permitted", GuardStatus.FAILED, why)
+
+
+def confirmed(finding: Finding | None) -> Guard:
+    sure = finding is not None and finding.confidence is Confidence.CONFIRMED
+    state = f"the finding is only {finding.confidence}" if finding else "there is no finding"
+    return guard("confirmed", sure, "two live reads agree", f"{state}: two live reads must agree")
+
+
+def covered(snapshot: Snapshot, plan: Plan, needs: Sequence[Topic]) -> Guard:
+    """Whole answers on the plan's own hosts; another host being down does not matter."""
+    inventory = snapshot.inventory
+    gaps: dict[Topic, list[str]] = {}
+    for host in plan.hosts or (None,):
+        machine = inventory.machine(host, plan.source)
+        ledgers = [book.ledger for book in inventory.books(plan.source, host)] or [None]
+        for topic in needs:
+            if topic in _LEDGER_TOPICS:
+                extents = {inventory.sources[plan.source].extent(topic, host, ledger=each) for each in ledgers}
+                whole = extents == {Extent.WHOLE}
+            else:
+                whole = bool(machine and machine.witness(topic, ANY_VENDOR))
+            if not whole:
+                gaps.setdefault(topic, []).append(host or plan.source)
+    missing = "; ".join(f"the {_WORDS.get(topic, topic)} of {listing(hosts)}" for topic, hosts in gaps.items())
+    return guard("evidence", not gaps, "all that it rests on was read whole", f"not read whole: {missing}")
+
+
+def choices(records: Sequence[Record]) -> str:
+    return listing(
+        (
+            f"--owner {shlex.quote(r.owner.name)}" if r.owner else f"--device {shlex.quote(r.device or '')}"
+            for r in records
+        ),
+        most=12,
+    )
+
+
+def one_chosen(records: Sequence[Record], order: Order) -> Guard:
+    failed = f"the finding holds {len(records)} separate records: choose among {choices(records)}"
+    return guard("choice", bool(order.owners or order.devices), "the records were chosen by name", failed)
+
+
+def caps(plan: Plan, attempts: Sequence[Attempt], settings: RepairSettings) -> list[Guard]:
+    hosts = f"{count(len(plan.hosts), 'host')}, of at most {settings.max_hosts} in a plan"
+    recent = sum(each.outcome.wrote and time.time() - (each.at or 0) < 3600 for each in attempts)
+    hourly = f"{count(recent, 'repair')} in the last hour, of at most {settings.max_per_hour}"
+    return [
+        guard("host-cap", len(plan.hosts) <= settings.max_hosts, hosts, hosts, "host-cap"),
+        guard("hourly-cap", recent < settings.max_per_hour, hourly, hourly, "hourly-cap"),
+    ]
+
+
+def undoable(original: Attempt, plan: Plan, attempts: Sequence[Attempt]) -> list[Guard]:
+    written = {change.record: change.new for change in original.plan.changes}
+    moved = [
+        change.record
+        for change in plan.changes
+        if change.record not in written
+        or any(change.old[key] != value for key, value in written[change.record].items() if key in change.old)
+    ]
+    later = [
+        each.id or ""
+        for each in attempts[attempts.index(original) + 1 :]
+        if each.outcome is Outcome.VERIFIED
+        and each.plan.source == plan.source
+        and (each.plan.order.undoes == original.id or any(change.record in written for change in each.plan.changes))
+    ]
+    if not original.outcome.wrote:
+        why = f"repair {original.id} was {original.outcome} and wrote nothing"
+    elif later:
+        why = f"repair {later[-1]} has changed the record since"
+    elif moved or not plan.changes:
+        why = f"{listing(moved or written)} has changed since"
+    else:
+        why = ""
+    same = plan.cluster == original.plan.cluster
+    return [
+        guard("cluster", same, "it is the same cluster", f"the repair was made on {original.plan.cluster}"),
+        guard("unchanged", not why, "the record is as the repair left it", why),
+    ]
+
+
+def unchecked(snapshot: Snapshot, plan: Plan) -> Iterator[str]:
+    machines = {host: snapshot.inventory.machine(host, plan.source) for host in plan.hosts}
+    seen = (Topic.PROCESSES, Topic.GUESTS)
+    blind = [host for host, each in machines.items() if not (each and any(each.witness(t, ANY_VENDOR) for t in seen))]
+    if blind:
+        yield f"what runs on the GPUs of {listing(blind)}"
+    for source in snapshot.sources:
+        if source.status != "ok":
+            yield f"{source.name} is {source.status}: {source.message}"

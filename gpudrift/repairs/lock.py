@@ -1,0 +1,45 @@
+"""Keeps two repairs apart. The kernel drops the lock when its holder dies, so it is never stale."""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+FILE = "repairs.lock"
+
+
+class Locked(Exception):
+    """Another repair is running. The message says whose."""
+
+
+@contextmanager
+def locked(folder: Path, holder: str) -> Iterator[None]:
+    """Raises Locked or OSError."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(os.open(folder / FILE, os.O_RDWR | os.O_CREAT, 0o660), "r+b", buffering=0) as file:
+        patience = time.monotonic() + 0.1  # `holder_of` takes the lock for an instant
+        while not _try(file.fileno(), fcntl.LOCK_EX):
+            if time.monotonic() > patience:
+                raise Locked(file.read(200).decode(errors="replace"))
+            time.sleep(0.01)
+        file.truncate(0)
+        file.write(holder.encode())
+        yield
+
+
+def holder_of(folder: Path) -> str | None:
+    try:
+        with open(folder / FILE, "rb") as file:
+            return None if _try(file.fileno(), fcntl.LOCK_SH) else file.read(200).decode(errors="replace")
+    except OSError:
+        return None
+
+
+def _try(descriptor: int, mode: int) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

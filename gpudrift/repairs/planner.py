@@ -1,0 +1,187 @@
+"""Turns an order into a plan, with the guards that every action shares. Never writes."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Protocol
+
+from msgspec.structs import replace
+
+from gpudrift.collectors.base import Reader
+from gpudrift.inventory.snapshot import Snapshot
+from gpudrift.model.errors import InputError, SourceError
+from gpudrift.model.findings import Finding
+from gpudrift.model.identifiers import device_id
+from gpudrift.model.text import listing
+from gpudrift.repairs import guards, trail
+from gpudrift.repairs.action import Action, Context, Effect, Record
+from gpudrift.repairs.catalogue import actions_of, repairs_of
+from gpudrift.repairs.fences import our_fences
+from gpudrift.repairs.plan import Attempt, Guard, GuardStatus, Order, Plan
+from gpudrift.repairs.settings import RepairSettings
+from gpudrift.state.folder import StateFolder
+
+_OURS = "gpudrift fence"
+
+
+class Sources(Protocol):
+    timeout: float
+
+    def connection(self, source: str) -> tuple[Any, Reader | None]: ...
+
+    def look_again(self, snapshot: Snapshot, source: str, hosts: Iterable[str]) -> Snapshot: ...
+
+
+class Planner:
+    def __init__(self, sources: Sources, settings: RepairSettings, state: StateFolder, allowed: bool) -> None:
+        self.sources = sources
+        self.settings = settings
+        self.state = state
+        self.allowed = allowed
+
+    def plan(self, snapshot: Snapshot, order: Order) -> Plan:
+        """Raises InputError for an order that names nothing that exists."""
+        return self.prepare(snapshot, order)[2]
+
+    def plan_host(self, snapshot: Snapshot, order: Order, lift: bool = False) -> list[Plan]:
+        """Fences or unfences `order.host`: a plan for each source that offers it, or that could not be read."""
+        machine = snapshot.inventory.machine(order.host)
+        offering = {book.source.name for book in machine.books if book.offers} if machine else set()
+        plans = []
+        for source in snapshot.inventory.sources.values():
+            repairs = repairs_of(source.kind)
+            if repairs and (source.name in offering or source.facts.failed):
+                action = repairs.UNFENCE if lift else repairs.FENCE
+                plans.append(self.plan(snapshot, replace(order, action=action.name, source=source.name)))
+        if not plans:
+            raise InputError(f"no ledger that was read offers GPUs on {order.host}")
+        return plans
+
+    def rights(self, snapshot: Snapshot, source: str) -> dict[str, Guard]:
+        """For each of a live source's actions, whether this account may run it."""
+        settings, reader = self.sources.connection(source)
+        context = Context(snapshot, source, None, settings=settings, reader=reader, timeout=self.sources.timeout)
+        actions = actions_of(snapshot.inventory.sources[source].kind) if reader else {}
+        return {name: _rights(action, context) for name, action in actions.items()}
+
+    def prepare(self, snapshot: Snapshot, order: Order) -> tuple[Action, Context, Plan]:
+        past = trail.read(self.state.path) if snapshot.origin == "live" or order.undoes else trail.Trail()
+        undone = past.find(order.undoes) if order.undoes else None
+        finding = snapshot.finding(order.finding) if order.finding else None
+        action, source, host = _resolve(snapshot, order, finding, undone)
+        if unknown := set(order.overrides) - set(_hazards(snapshot, order, action)):
+            known = listing(_hazards(snapshot, order, action), 9)
+            raise InputError(f"{action.name} has no override {listing(sorted(unknown))}: it has {known}")
+        records = action.records(finding, snapshot.inventory) if finding else ()
+        chosen = _chosen(snapshot, records, order, source, host)
+        settings, reader = self.sources.connection(source)
+        facts = snapshot.inventory.facts[source]
+        fences = our_fences(past.attempts, source, snapshot.inventory.sources[source].kind, facts.identity)
+        context = Context(
+            *(snapshot, source, host, finding, chosen),
+            reason=" ".join((order.reason or (finding.rule if finding else _OURS)).split()),
+            undoing=undone.plan if undone else None,
+            our_fences={record: change for record, (_, _, change) in fences.items()},
+            settings=settings,
+            reader=reader,
+            timeout=self.sources.timeout,
+        )
+        plan = _draft(action, context)
+        plan = replace(
+            plan,
+            hosts=plan.hosts or ((host,) if host else ()),
+            target=order.host or plan.target or host or source,
+            undo=plan.undo if action.undone_by and not undone else None,
+            action=action.name,
+            title=action.title,
+            source=source,
+            cluster=facts.identity,
+            order=replace(order, action=action.name, finding=finding.id if finding else None),
+            read_at=time.time() if context.live else None,
+        )
+        shared = [guards.permitted(snapshot, self.settings, self.allowed)]
+        if undone:
+            shared += guards.undoable(undone, plan, past.attempts)
+        elif action.effect in (Effect.ASSIGN, Effect.RELEASE):
+            shared += [guards.confirmed(finding), guards.covered(snapshot, plan, action.needs)]
+        if len(records) > 1:
+            shared.append(guards.one_chosen(records, order))
+        if plan.changes:
+            shared += guards.caps(plan, past.attempts, self.settings)
+            shared += [_rights(action, context)] if context.live else []
+        checked = tuple(_with_overrides((*shared, *plan.guards), order))
+        warnings = (*plan.warnings, *self._warnings(snapshot))
+        unchecked = tuple(guards.unchecked(snapshot, plan))
+        return action, context, replace(plan, guards=checked, warnings=warnings, unchecked=unchecked)
+
+    def _warnings(self, snapshot: Snapshot) -> Iterator[str]:
+        if snapshot.origin == "live" and self.state.personal:
+            yield f"The lock, the caps and the audit trail in {self.state.path} are this user's alone."
+
+
+def _resolve(
+    snapshot: Snapshot, order: Order, finding: Finding | None, undone: Attempt | None
+) -> tuple[Action, str, str | None]:
+    """The action, its source, and the host as that source spells it."""
+    source = finding.source if finding else undone.plan.source if undone else order.source or ""
+    if source not in snapshot.inventory.sources:
+        raise InputError(f"the source {source} is not among those read")
+    actions = actions_of(snapshot.inventory.sources[source].kind)
+    if undone:
+        original = actions.get(undone.plan.action)
+        if original is None or original.undone_by is None or undone.plan.order.undoes:
+            raise InputError(f"repair {undone.id} ({undone.plan.action}) has no undo")
+        return actions[original.undone_by], source, next(iter(undone.plan.hosts), None)
+    if finding:
+        if not finding.actions:
+            raise InputError(f"no repair is safe for {finding.id} ({finding.rule}). {finding.advice or ''}")
+        if order.action not in (None, *finding.actions):
+            raise InputError(f"{order.action} is not offered for {finding.id}: use {listing(finding.actions)}")
+        return actions[order.action or finding.actions[0]], source, finding.host
+    machine = snapshot.inventory.machine(order.host, source)
+    return actions[order.action or ""], source, machine.name_in(source) if machine else order.host
+
+
+def _hazards(snapshot: Snapshot, order: Order, action: Action) -> list[str]:
+    # One `fence` command gives its overrides to every ledger's action.
+    kinds = {source.kind for source in snapshot.inventory.sources.values()}
+    actions = [each for kind in kinds for each in actions_of(kind).values()] if order.host else [action]
+    return [*guards.OVERRIDES, *(name for each in actions for name in each.overrides)]
+
+
+def _chosen(snapshot: Snapshot, records: Sequence[Record], order: Order, source: str, host: str | None) -> list[Record]:
+    machine = snapshot.inventory.machine(host, source)
+    devices = {machine.hardware.key(device_id(name)) if machine else name: name for name in order.devices}
+    owners = {name for record in records if record.owner for name in (record.owner.id, record.owner.name)}
+    strays = [name for key, name in devices.items() if all(record.device != key for record in records)]
+    if strays := strays + [name for name in order.owners if name not in owners]:
+        choices = f"choose from {guards.choices(records)}" if records else "this action takes no --owner or --device"
+        raise InputError(f"{listing(strays)} is not among the finding's records: {choices}")
+    return [
+        record
+        for record in records
+        if (not devices or record.device in devices)
+        and (not order.owners or (record.owner and {record.owner.id, record.owner.name} & set(order.owners)))
+    ]
+
+
+def _draft(action: Action, context: Context) -> Plan:
+    facts = context.snapshot.inventory.facts[context.source]
+    try:
+        if facts.failed:
+            raise SourceError(facts.problems[0].cause if facts.problems else "it failed")
+        return action.plan(context)
+    except SourceError as error:
+        return Plan(guards=(Guard("source", GuardStatus.FAILED, f"{context.source} cannot be read: {error.cause}"),))
+
+
+def _rights(action: Action, context: Context) -> Guard:
+    try:
+        return action.rights(context)
+    except SourceError as error:
+        return Guard("rights", GuardStatus.FAILED, f"this account's rights cannot be checked: {error.cause}")
+
+
+def _with_overrides(checks: Iterable[Guard], order: Order) -> Iterator[Guard]:
+    for each in checks:
+        accepted = each.status is GuardStatus.FAILED and each.override in order.overrides
+        yield replace(each, status=GuardStatus.OVERRIDDEN) if accepted else each

@@ -1,0 +1,46 @@
+"""Where state lives, and who is using it."""
+
+import os
+import pwd
+from pathlib import Path
+
+from msgspec import Struct
+
+SYSTEM_FOLDER = Path("/var/lib/gpudrift")
+
+
+class StateFolder(Struct, frozen=True):
+    path: Path  # may not exist yet
+    personal: bool = False  # other operators' runs do not see it
+
+
+def state_folder(configured: str | None) -> StateFolder:
+    if chosen := os.environ.get("GPUDRIFT_STATE_DIR") or configured:
+        return StateFolder(Path(chosen).expanduser())
+    if os.access(SYSTEM_FOLDER, os.W_OK | os.X_OK):
+        return StateFolder(SYSTEM_FOLDER)
+    base = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
+    return StateFolder(Path(base).expanduser() / "gpudrift", personal=True)
+
+
+def account() -> str:
+    """Whom this process runs as."""
+    return _user_name(os.geteuid())
+
+
+def person() -> str:
+    """Who is at the keyboard, also behind sudo. The kernel's login uid comes first, since nobody can set it."""
+    try:
+        login = int(Path("/proc/self/loginuid").read_text())
+    except (OSError, ValueError):
+        login = 0
+    if login not in (0, 2**32 - 1):
+        return _user_name(login)
+    return os.environ.get("SUDO_USER") or account()
+
+
+def _user_name(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return f"uid {uid}"
