@@ -1,5 +1,6 @@
 """How the system `ssh` is called, and what its failures mean. The site's ssh_config decides all else."""
 
+import os
 import re
 from collections.abc import Sequence
 
@@ -80,7 +81,7 @@ def is_host_name(name: str) -> bool:
 
 
 def ssh_options(options: Sequence[str] = ()) -> list[str]:
-    return [*_FORCED, *options, *_DEFAULTS]
+    return [*_FORCED, *map(os.path.expanduser, options), *_DEFAULTS]
 
 
 def ssh_argv(host: str, options: Sequence[str] = ()) -> list[str]:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import resource
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 
@@ -42,18 +43,28 @@ class ShellPool:
         self._channels = Channels()
         self._held: dict[str, tuple[Channel, float]] = {}  # each with the time of its last use
         self._failed: set[str] = set()
+        self._running = threading.Lock()
 
     def run(self, hosts: Sequence[str], deadline: Deadline, progress: Progress | None = None) -> dict[str, Answer]:
         _allow_descriptors(2 * min(len(hosts), self._keep_open + self._fanout * _RUNNING_PER_LOGIN))
-        answers = asyncio.run(self._sweep(hosts, deadline, progress))
-        self._failed = {host for host, answer in answers.items() if answer.problem not in (None, _TOO_LATE)}
-        for host, (_, used) in list(self._held.items()):
-            if time.monotonic() - used > _IDLE_SECONDS:
-                self._channels.close(self._held.pop(host)[0])
+        with self._running:
+            answers = asyncio.run(self._sweep(hosts, deadline, progress))
+            self._failed -= answers.keys()
+            self._failed |= {host for host, answer in answers.items() if answer.problem not in (None, _TOO_LATE)}
+            self._release_shells()
         return answers
 
     def close(self) -> None:
         self._channels.end()
+        if self._running.acquire(blocking=False):
+            self._release_shells()
+            self._running.release()
+
+    def _release_shells(self) -> None:
+        for host, (channel, used) in list(self._held.items()):
+            if self._channels.ended or time.monotonic() - used > _IDLE_SECONDS:
+                self._channels.close(channel)
+                del self._held[host]
 
     async def _sweep(self, hosts: Sequence[str], deadline: Deadline, progress: Progress | None) -> dict[str, Answer]:
         logins = asyncio.Semaphore(self._fanout)

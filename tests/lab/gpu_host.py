@@ -73,6 +73,7 @@ class GpuHost:
 
     def install(self, name, script):
         """A tool on the host's PATH, as the body of a shell script."""
+        (self.bin / name).unlink(missing_ok=True)  # it may be a link to this machine's own
         (self.bin / name).write_text(f"#!/bin/sh\n{script}\n")
         (self.bin / name).chmod(0o755)
 

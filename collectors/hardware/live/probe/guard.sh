@@ -4,6 +4,7 @@
 # A poll's private folder, gpudrift.DEADLINE.RANDOM, holds:
 #   JOB          what it ran: a "begin" and an "end" line for each program, then "done"
 #   JOB.N        a program's output, with its errors in JOB.N.err
+#   root         the `root` that it read, since a hang under one says nothing of another
 #   started      "PID START_TICKS PROGRAM" for each process. A poll that ran late leaves this file for the next
 
 # Sets `now` to hundredths of a second since boot.
@@ -32,7 +33,7 @@ find_stuck() {
     while read -r pid start program; do
       identify "$pid" && [ -n "$since" ] && [ "$since" = "$start" ] && alive="$alive $program "
     done <"$old/started"
-    stuck=$stuck$alive
+    read -r old_root <"$old/root" && [ "$old_root" = "$root" ] && stuck=$stuck$alive
     # A poll that has just ended may still be sending its files.
     [ -z "$alive" ] && { [ -e "$old/sent" ] || [ $((due + 60000)) -lt "$now" ]; } && rm -rf "$old"
   done
@@ -86,6 +87,7 @@ guard() {
     echo "@gpudrift failed unwritten"
     return
   }
+  printf '%s\n' "$root" >"$dir/root"
   sleep "$seconds" >/dev/null &
   timer=$!
   (
