@@ -1,11 +1,18 @@
-"""Reads the lab, or saved text, as far as facts."""
+"""Reads the lab, or saved text, as far as facts and findings."""
+
+import msgspec
 
 from gpudrift.collectors.base import Request, Saved
+from gpudrift.collectors.base import collector as collector_of
 from gpudrift.collectors.cloudstack import collector
 from gpudrift.collectors.cloudstack.settings import CloudStackSettings
+from gpudrift.collectors.hardware.settings import HardwareSettings
 from gpudrift.collectors.transports.deadline import Deadline
+from gpudrift.inventory.join import Inventory
+from gpudrift.inventory.source import Source
 from gpudrift.model.facts import Topic
 from gpudrift.model.reading import Reading
+from gpudrift.rules.findings import examine, findings_from
 
 
 def read(settings, seconds=30):
@@ -25,6 +32,22 @@ def saved_reading(*texts, typed="", host=None):
 
 def saved_facts(*texts, **options):
     return collector.parse(saved_reading(*texts, **options))
+
+
+def probe(host):
+    settings = msgspec.convert(host.settings(), HardwareSettings)
+    return collector_of("hardware").reader(settings).read(Request(Deadline(30)))
+
+
+def findings_of(*readings):
+    sources = [Source(each.name, each.kind, collector_of(each.kind).parse(each)) for each in readings]
+    inventory = Inventory(sources, readings[0].at)
+    return findings_from(inventory, examine(inventory), {})
+
+
+def alarms(*readings):
+    """The rule and the number of GPUs of each finding above info."""
+    return [(finding.rule, finding.gpus) for finding in findings_of(*readings) if finding.severity != "info"]
 
 
 def ledger(facts):
