@@ -26,8 +26,8 @@ class Answers:
     nodes: dict[str, tuple[Node, Reply]] = field(default_factory=dict)
     jobs: dict[str, tuple[Job, Reply]] = field(default_factory=dict)
     roll: dict[str, Job] | None = None  # the jobs just before the nodes were read
-    has_nodes: bool = False
-    has_jobs: bool = False
+    node_list: Reply | None = None  # None: nobody gave or asked for one
+    job_list: Reply | None = None
     node_problems: list[Problem] = field(default_factory=list)
     job_problems: list[Problem] = field(default_factory=list)
     config: dict[str, str] = field(default_factory=dict)
@@ -106,7 +106,7 @@ def slot_lines(reply: Reply) -> list[Line]:
 
 
 def _add_nodes(answers: Answers, listing: Listing, reply: Reply) -> None:
-    answers.has_nodes = True
+    answers.node_list = reply
     answers.node_problems += listing.problems
     for node in listing.nodes:
         seen = answers.nodes.get(node.name)
@@ -123,7 +123,7 @@ def _add_jobs(answers: Answers, listing: Listing, reply: Reply) -> None:
     if reply.subject == topics.ROLL:
         answers.roll = {job.id: job for job in listing.jobs}
         return
-    answers.has_jobs = True
+    answers.job_list = reply
     for job in listing.jobs:
         seen = answers.jobs.get(job.id)
         if seen is None or job.shares is not None or (seen[0].shares is None and job.since):

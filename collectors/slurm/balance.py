@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from msgspec import structs
-
 from gpudrift.collectors.slurm import gres
 from gpudrift.collectors.slurm.pools import LEDGER, POOL
 from gpudrift.collectors.slurm.proofs import job_proof
@@ -32,7 +30,6 @@ class Outlook:
     has_jobs: bool
     has_roll: bool
     sees_all: bool  # the caller is known to see every job
-    gang: bool  # suspended jobs may take turns on one GPU
 
 
 @dataclass(slots=True)
@@ -50,8 +47,6 @@ def balance_of(node: Node, tenancy: Tenancy, outlook: Outlook) -> Balance:
         trusted = [tenant for tenant in tenants if not tenant.job.doubtful]
         return Balance(None, None, _claims(node.name, trusted, outlook.source), _OTHER_MOMENT)
     claims = _claims(node.name, tenants, outlook.source)
-    if outlook.gang and len(claims) > 1 and (turns := _in_turns(claims, tenants)) != claims:
-        return Balance(None, None, turns)  # how Slurm counts a GPU that is shared in turns is not known
     used, slots = _counter(node, claims)
     held = sum(claim.units for claim in claims)
     if used is None or not outlook.has_jobs or (used == held and not tenancy.moved):
@@ -83,21 +78,6 @@ def _claims(host: str, tenants: Sequence[Tenant], source: str) -> list[Claim]:
         if held.shares:
             claims.append(Claim(host, LEDGER, POOL, job.id, proof, state, 0, held.shared_slots, since=job.since))
     return claims
-
-
-def _in_turns(claims: Sequence[Claim], tenants: Sequence[Tenant]) -> list[Claim]:
-    """The claims, with each suspended job's less the GPUs that another job has its turn on."""
-    suspended = {tenant.job.id for tenant in tenants if tenant.job.state == "SUSPENDED"}
-    taken = {slot for claim in claims if claim.owner not in suspended for slot in claim.slots}
-    kept = []
-    for claim in claims:
-        if claim.owner in suspended and claim.exclusive and claim.slots:
-            own = tuple(slot for slot in claim.slots if slot not in taken)
-            taken.update(own)
-            kept.extend([structs.replace(claim, slots=own, units=len(own))] if own else [])
-        else:
-            kept.append(claim)
-    return kept
 
 
 def _counter(node: Node, claims: Sequence[Claim]) -> tuple[int | None, tuple[int, ...] | None]:

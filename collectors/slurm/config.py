@@ -3,7 +3,7 @@
 import re
 
 SETTING = re.compile(r"^[ \t]*([A-Za-z][\w\[\]]*)[ \t]+=[ \t]*(.*?)[ \t]*$", re.MULTILINE)
-FOR_FINDINGS = ("ClusterName", "SLURM_VERSION", "PrivateData", "PreemptMode")
+FOR_FINDINGS = ("ClusterName", "SLURM_VERSION", "PrivateData")
 
 
 def read_config(text: str) -> dict[str, str]:

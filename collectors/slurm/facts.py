@@ -18,7 +18,7 @@ from gpudrift.collectors.slurm.slots import SlotMap
 from gpudrift.collectors.slurm.tenancy import Tenancy, tenancies
 from gpudrift.model.facts import Coverage, Facts, Topic
 from gpudrift.model.ledger import HostState
-from gpudrift.model.reading import Problem, Reading
+from gpudrift.model.reading import Problem, Proof, Reading
 from gpudrift.model.signs import Clue
 from gpudrift.model.text import count
 
@@ -41,8 +41,10 @@ def parse(reading: Reading) -> Facts:
     _add_nodes(facts, answers, reading)
     add_owners(facts, answers, reading.name)
     _add_extras(facts, reading)
-    _cover(facts, (Topic.OFFERS,), answers.has_nodes, answers.node_problems, _NO_NODES)
-    _cover(facts, _OF_JOBS, answers.has_jobs, answers.job_problems, _NO_JOBS)
+    nodes = answers.node_list and reading.proof(answers.node_list, command=answers.node_list.command or NODES_COMMAND)
+    jobs = answers.job_list and reading.proof(answers.job_list, command=answers.job_list.command or JOBS_COMMAND)
+    _cover(facts, (Topic.OFFERS,), nodes, answers.node_problems, _NO_NODES)
+    _cover(facts, _OF_JOBS, jobs, answers.job_problems, _NO_JOBS)
     facts.problems = _folded(facts.problems)
     facts.failed = bool(facts.problems) and not answers.nodes and not answers.jobs
     return facts
@@ -51,10 +53,9 @@ def parse(reading: Reading) -> Facts:
 def _add_nodes(facts: Facts, answers: Answers, reading: Reading) -> None:
     outlook = Outlook(
         source=reading.name,
-        has_jobs=answers.has_jobs and not answers.job_problems,
+        has_jobs=answers.job_list is not None and not answers.job_problems,
         has_roll=answers.roll is not None,
         sees_all=answers.roll is not None and bool(answers.config),  # else PrivateData would be a problem
-        gang="PreemptMode" not in answers.config or has_flag(answers.config, "PreemptMode", "gang"),
     )
     slots = SlotMap([line for reply in reading.replies if reply.topic in topics.OF_SLOTS for line in slot_lines(reply)])
     jobs_on, vacant = tenancies(answers), Tenancy()
@@ -90,11 +91,13 @@ def _add_extras(facts: Facts, reading: Reading) -> None:
             facts.notes.append("the output of `slurmd -G` names no node: put it under hosts/NAME/, or use --from-host")
 
 
-def _cover(facts: Facts, about: tuple[Topic, ...], given: bool, problems: list[Problem], absent: Problem) -> None:
+def _cover(
+    facts: Facts, about: tuple[Topic, ...], given: Proof | None, problems: list[Problem], absent: Problem
+) -> None:
     if not given:
         facts.problems.append(absent)
     elif all(problem.hosts for problem in problems):
-        facts.coverage.append(Coverage(about))
+        facts.coverage.append(Coverage(about, proof=given))
     for problem in problems:
         _blind(facts, about, problem)
 

@@ -28,9 +28,9 @@ def scrub(reading: Reading, names: Names) -> Iterator[Reply]:
         elif reply.topic in topics.OF_SLOTS:
             lines = [structs.replace(line, nodes=_hostlist(line.nodes, names)) for line in slot_lines(reply)]
             yield Reply(topics.SLOT_RECORDS, msgspec.json.encode(lines).decode())
-        elif (body := _text(reply, names)) is not None:
+        elif (text := _text(reply, names)) is not None:
             problem = reply.problem and _problem(reply.problem, names)
-            yield Reply(reply.topic, body, _command(reply.command, names), reply.at, problem=problem)
+            yield Reply(reply.topic, text, _command(reply.command, names), reply.at, problem=problem)
 
 
 def _text(reply: Reply, names: Names) -> str | None:
