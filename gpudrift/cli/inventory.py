@@ -2,29 +2,39 @@ from typing import TYPE_CHECKING
 
 import click
 
-from gpudrift.cli.options import format_option, source_options
+from gpudrift.cli import exits
+from gpudrift.cli.collect import snapshot_of
+from gpudrift.cli.options import source_options
+from gpudrift.cli.output import formats, new_page, output_option, show, write
+from gpudrift.cli.report import say_what_was_missed
 
 if TYPE_CHECKING:
     from gpudrift.engine.selection import Selection
 
 
-@click.command()
-@format_option
-@source_options
-def inventory(selection: "Selection", form: str) -> None:
-    from gpudrift.engine.session import Session
-    from gpudrift.report import devices, json, text
-    from gpudrift.report.page import Page
+@click.command(
+    epilog="""\b
+Examples:
+  gpudrift inventory --hosts 'gpu[01-08]' --only hardware
+  gpudrift inventory --ssh --format csv -o fleet.csv
 
-    with Session(selection) as session:
-        snapshot = session.collect()
-    is_report = "inventory" == "report"
-    if form == "json":
-        body = {"findings": snapshot.findings} if is_report else {"devices": list(snapshot.gpus())}
-        click.echo(json.document(snapshot, **body), nl=False)
+Exits 3 if a source was not read in full, else 0, with or without drift."""
+)
+@formats("text", "json", "csv")
+@output_option
+@source_options
+def inventory(selection: "Selection", form: str, output: str | None) -> None:
+    """List every device, with what each source says of it."""
+    from gpudrift.report import csv, devices, json
+
+    snapshot = snapshot_of(selection)
+    if form == "text":
+        page = new_page(output)
+        devices.inventory(page, snapshot)
+        show(page, output)
+    elif form == "json":
+        write(json.inventory(snapshot), output)
     else:
-        page = Page()
-        text.report(page, snapshot, selection.arguments()) if is_report else devices.inventory(page, snapshot)
-        click.echo(page.plain(), nl=False)
-    drift = any(finding.severity != "info" for finding in snapshot.findings)
-    click.get_current_context().exit(1 if drift and is_report else 0 if snapshot.complete else 3)
+        write(csv.inventory(snapshot), output)
+        say_what_was_missed(snapshot)
+    click.get_current_context().exit(exits.OK if snapshot.complete else exits.INCOMPLETE)

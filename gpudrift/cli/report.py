@@ -1,30 +1,90 @@
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import click
 
-from gpudrift.cli.options import format_option, source_options
+from gpudrift.cli import exits
+from gpudrift.cli.collect import snapshot_of
+from gpudrift.cli.options import source_options
+from gpudrift.cli.output import formats, new_page, notify, output_option, show, write
+from gpudrift.cli.times import Duration
 
 if TYPE_CHECKING:
     from gpudrift.engine.selection import Selection
+    from gpudrift.inventory.snapshot import Snapshot
+    from gpudrift.model.findings import Finding
+
+_THRESHOLDS = ("never", "critical", "warning", "info")
 
 
-@click.command()
-@format_option
+@click.command(
+    epilog="""\b
+Examples:
+  gpudrift report --ssh                      every ledger against its hosts
+  gpudrift report --format markdown -o t.md  for a ticket
+  gpudrift report --min-age 10m --format prometheus -o gpudrift.prom
+
+Exits 1 for drift, else 3 if a source was not read in full, else 0."""
+)
+@formats("text", "json", "markdown", "csv", "prometheus")
+@output_option
+@click.option(
+    "--fail-on",
+    type=click.Choice(_THRESHOLDS, case_sensitive=False),
+    default="warning",
+    show_default=True,
+    help="The least severity that gives exit code 1.",
+)
+@click.option("--min-age", type=Duration(), help="Keep younger findings out of the exit code and the metrics.")
+@click.option("--verbose", "-v", is_flag=True, help="List every finding, with all of its evidence.")
 @source_options
-def report(selection: "Selection", form: str) -> None:
-    from gpudrift.engine.session import Session
-    from gpudrift.report import devices, json, text
-    from gpudrift.report.page import Page
+def report(
+    selection: "Selection", form: str, output: str | None, fail_on: str, min_age: float | None, verbose: bool
+) -> None:
+    """Report drift, worst first."""
+    snapshot = snapshot_of(selection)
+    due = _due(snapshot, min_age)
+    if form == "text":
+        from gpudrift.report import text
 
-    with Session(selection) as session:
-        snapshot = session.collect()
-    is_report = "report" == "report"
-    if form == "json":
-        body = {"findings": snapshot.findings} if is_report else {"devices": list(snapshot.gpus())}
-        click.echo(json.document(snapshot, **body), nl=False)
+        page = new_page(output)
+        text.report(page, snapshot, selection.arguments(), verbose)
+        show(page, output)
     else:
-        page = Page()
-        text.report(page, snapshot, selection.arguments()) if is_report else devices.inventory(page, snapshot)
-        click.echo(page.plain(), nl=False)
-    drift = any(finding.severity != "info" for finding in snapshot.findings)
-    click.get_current_context().exit(1 if drift and is_report else 0 if snapshot.complete else 3)
+        write(_formatted(form, snapshot, due, selection.arguments(), verbose), output)
+    if form == "csv":
+        say_what_was_missed(snapshot)
+    drift = any(_THRESHOLDS.index(finding.severity) <= _THRESHOLDS.index(fail_on) for finding in due)
+    click.get_current_context().exit(exits.DRIFT if drift else exits.OK if snapshot.complete else exits.INCOMPLETE)
+
+
+def say_what_was_missed(snapshot: "Snapshot") -> None:
+    """For a format that has no place for it."""
+    for source in snapshot.sources:
+        if source.status != "ok":
+            notify(f"{source.name}: {source.status}: {source.message}")
+    for gap in snapshot.unchecked:
+        notify(f"not checked: {gap}")
+
+
+def _due(snapshot: "Snapshot", min_age: float | None) -> list["Finding"]:
+    """The findings that may page. One of unknown age does: losing the history must not hide drift."""
+    from gpudrift.report.verdict import age
+
+    active = [finding for finding in snapshot.findings if not finding.silenced]
+    if not min_age:
+        return active
+    ages = [age(finding.first_seen, snapshot.inventory.now) for finding in active]
+    if None in ages:
+        notify("--min-age needs the history of live runs, so every finding counts")
+    return [finding for finding, seconds in zip(active, ages, strict=True) if seconds is None or seconds >= min_age]
+
+
+def _formatted(form: str, snapshot: "Snapshot", due: Sequence["Finding"], options: str, verbose: bool) -> str:
+    from gpudrift.report import csv, json, markdown, prometheus
+
+    if form == "markdown":
+        return markdown.report(snapshot, options, verbose)
+    if form == "prometheus":
+        return prometheus.report(snapshot, due)
+    return csv.report(snapshot) if form == "csv" else json.report(snapshot)

@@ -1,6 +1,91 @@
+"""Adds to a snapshot what earlier runs and people have said: since when each finding is there, and silences."""
+
+import dataclasses
+import time
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from gpudrift.collectors.transports.deadline import Deadline
 from gpudrift.engine.config import Config
+from gpudrift.inventory.names import short_name
 from gpudrift.inventory.snapshot import Snapshot
+from gpudrift.model.errors import InputError, SourceError
+from gpudrift.model.findings import Finding
+from gpudrift.model.text import timestamp
+from gpudrift.state import silences
+from gpudrift.state.errors import StateError
+from gpudrift.state.sight import Sight
+from gpudrift.state.silences import Silence
+
+_GROUP_SECONDS = 10
 
 
 def remember(snapshot: Snapshot, config: Config) -> Snapshot:
-    return snapshot
+    """Trouble with the state folder costs a warning, and leaves findings undated or unsilenced."""
+    if snapshot.origin == "live" and config.history.enabled:
+        snapshot = _dated(snapshot, config)
+    return silence(snapshot, config)
+
+
+def silence(snapshot: Snapshot, config: Config) -> Snapshot:
+    """Marks the findings that are under a silence now, and only those."""
+    warnings, known = list(snapshot.warnings), silences.configured(config.silence)
+    try:
+        known += silences.stored(config.state.path)
+    except StateError as error:
+        warnings.append(str(error))
+    by_finding: dict[str, list[Silence]] = {}
+    by_rule: dict[str | None, list[tuple[Silence, set[str] | None]]] = {}
+    for each in silences.in_force(known, snapshot.origin, time.time()):
+        if each.finding:
+            by_finding.setdefault(each.finding, []).append(each)
+        else:
+            by_rule.setdefault(each.rule, []).append((each, _hosts(each, warnings.append)))
+
+    def reason(finding: Finding) -> str | None:
+        own = by_finding.get(finding.id, [])
+        covering = [each for each in own if not each.outgrown_by(finding)] + [
+            each for each, hosts in by_rule.get(finding.rule, []) if hosts is None or hosts & _names(snapshot, finding)
+        ]
+        if own and not covering:
+            warnings.append(f"the silence of {finding.id} has lapsed: the finding has spread or grown worse")
+        return covering[0].reason if covering else None
+
+    findings = tuple(replace(finding, silenced=reason(finding)) for finding in snapshot.findings)
+    return dataclasses.replace(snapshot, findings=findings, warnings=tuple(dict.fromkeys(warnings)))
+
+
+def _dated(snapshot: Snapshot, config: Config) -> Snapshot:
+    from gpudrift.state import history
+
+    now = snapshot.inventory.now or time.time()
+    try:
+        since = history.record(
+            config.state.path, snapshot.findings, now, Sight(snapshot).could_see, config.history.keep_days
+        )
+    except StateError as error:
+        return dataclasses.replace(snapshot, warnings=(*snapshot.warnings, str(error)))
+    findings = tuple(replace(finding, first_seen=timestamp(since[finding.id])) for finding in snapshot.findings)
+    return dataclasses.replace(snapshot, findings=findings)
+
+
+def _hosts(silence: Silence, warn: Callable[[str], None]) -> set[str] | None:
+    if silence.hosts is None:
+        return None
+    from gpudrift.collectors.transports.ssh_hosts import HostSet
+
+    try:
+        return {host.lower() for host in HostSet(silence.hosts).expand(Deadline(_GROUP_SECONDS))}
+    except (InputError, SourceError) as error:
+        warn(f"the silence of {silence.rule} on {silence.hosts} is not applied: {error}")
+        return set()
+
+
+def _names(snapshot: Snapshot, finding: Finding) -> set[str]:
+    """Each source's name for its host, and the short name unless that is another machine's too."""
+    machine = snapshot.inventory.machine(finding.host, finding.source)
+    if machine is None:
+        return set()
+    names = {name.lower() for name in (machine.name, *machine.names.values())}
+    return names | {short_name(name) for name in names if snapshot.inventory.machine(short_name(name)) is machine}

@@ -1,18 +1,136 @@
+"""A capture: one ZIP archive of what each source answered, which replays without being unpacked."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
+import msgspec
 from msgspec import Struct
 
+from gpudrift import __version__
+from gpudrift.collectors.limits import ARCHIVE_BYTES
+from gpudrift.inventory.names import HostNames
+from gpudrift.model.errors import InputError
+from gpudrift.model.findings import SourceStatus
 from gpudrift.model.reading import Reading
+from gpudrift.model.text import timestamp
+from gpudrift.state.atomic import replacing
+from gpudrift.state.errors import require_known_format
+
+FORMAT = 1
+_MANIFEST = "gpudrift-capture.json"
+_MANIFEST_BYTES = 64 << 20
+_FIRST_NAME_AT = 30  # in a ZIP archive
 
 
 class Capture(Struct, frozen=True):
     readings: tuple[Reading, ...]
     at: float | None
+    names: HostNames = HostNames()
+    anonymized: bool = False
+
+
+class _Versioned(Struct):
+    format: int
+
+
+class _Source(Struct):
+    """The version and status are for people: a replay works them out again."""
+
+    file: str
+    name: str
+    version: str | None = None
+    status: str | None = None
+
+
+class _Manifest(_Versioned):
+    gpudrift: str
+    at: float | None
+    anonymized: bool
+    hosts: HostNames
+    sources: list[_Source]
 
 
 def is_capture(path: Path) -> bool:
-    return False
+    """By its start, so that one which is cut off is still named as a capture."""
+    try:
+        with path.open("rb") as stream:
+            start = stream.read(_FIRST_NAME_AT + len(_MANIFEST))
+    except OSError:
+        return False
+    return start.startswith(b"PK") and start.endswith(_MANIFEST.encode())
+
+
+def save_capture(path: Path, capture: Capture, sources: Sequence[SourceStatus]) -> None:
+    listed = [
+        _Source(f"sources/{number}-{source.kind}.json", source.name, source.version, source.status)
+        for number, source in enumerate(sources, 1)
+    ]
+    manifest = _Manifest(FORMAT, __version__, capture.at, capture.anonymized, capture.names, listed)
+    members = {_MANIFEST: manifest} | {it.file: reading for it, reading in zip(listed, capture.readings, strict=True)}
+    try:
+        with replacing(path, 0o600) as stream, zipfile.ZipFile(stream, "w") as archive:
+            for name, content in members.items():
+                member = zipfile.ZipInfo(name)
+                member.external_attr = 0o600 << 16
+                archive.writestr(member, _encoded(content), zipfile.ZIP_DEFLATED)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
 def load_capture(path: Path) -> Capture:
-    raise NotImplementedError
+    with _opened(path) as (archive, manifest):
+        if sum(archive.getinfo(source.file).file_size for source in manifest.sources) > ARCHIVE_BYTES:
+            raise InputError(f"{path} unpacks to more than {ARCHIVE_BYTES >> 30} GiB, which is the limit")
+        readings = tuple(msgspec.json.decode(_read(archive, it.file), type=Reading) for it in manifest.sources)
+        if not readings or len({reading.name for reading in readings}) < len(readings):
+            raise ValueError("it lists no source, or one twice")
+        for moment in {manifest.at, *(it.at for reading in readings for it in (reading, *reading.replies))}:
+            timestamp(moment or 0)  # raises for what is no time
+    return Capture(readings, manifest.at, manifest.hosts, manifest.anonymized)
+
+
+def is_anonymized(path: Path) -> bool:
+    if not (path.is_file() and is_capture(path)):
+        return False
+    with _opened(path) as (_, manifest):
+        return manifest.anonymized
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[zipfile.ZipFile, _Manifest]]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            text = _read(archive, _MANIFEST, _MANIFEST_BYTES)
+            require_known_format(path, msgspec.json.decode(text, type=_Versioned).format, FORMAT)
+            yield archive, msgspec.json.decode(text, type=_Manifest)
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        OSError,
+        KeyError,
+        ValueError,
+        OverflowError,
+        RuntimeError,
+    ) as error:
+        raise InputError(f"{path} is a capture that is cut off or damaged ({error}): copy it again") from None
+
+
+def _read(archive: zipfile.ZipFile, name: str, most: int = ARCHIVE_BYTES) -> bytes:
+    """Never more than the archive declares, whatever the data would unpack to."""
+    member = archive.getinfo(name)
+    if member.file_size > most or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"{name} is too large, or not deflated")
+    with archive.open(member) as stream:
+        return stream.read(member.file_size)
+
+
+def _encoded(content: object) -> bytes:
+    try:
+        return msgspec.json.format(msgspec.json.encode(content), indent=1)
+    except UnicodeEncodeError:  # a file's name that is not UTF-8
+        return json.dumps(msgspec.to_builtins(content), ensure_ascii=False).encode(errors="replace")

@@ -12,6 +12,7 @@ from msgspec import Struct, json
 from gpudrift.model.findings import Finding, Severity
 from gpudrift.model.text import timestamp
 from gpudrift.state.errors import StateError, require_known_format
+from gpudrift.state.sight import witnesses
 
 FORMAT = 1
 FILE = "history.db"
@@ -32,7 +33,7 @@ _SCHEMA = (
 )
 
 # Given a finding's host and its witnesses, whether this run would have seen it.
-Sight = Callable[[str | None, Sequence[str]], bool]
+CouldSee = Callable[[str | None, Sequence[str]], bool]
 
 
 class Episode(Struct, frozen=True, kw_only=True):
@@ -53,7 +54,9 @@ class Episode(Struct, frozen=True, kw_only=True):
     gpu_hours_lost: float | None  # for a leak, between the first and the last sighting
 
 
-def record(folder: Path, findings: Sequence[Finding], now: float, could_see: Sight, keep_days: int) -> dict[str, float]:
+def record(
+    folder: Path, findings: Sequence[Finding], now: float, could_see: CouldSee, keep_days: int
+) -> dict[str, float]:
     """Notes one live run, and returns when each of its findings was first seen."""
     with _connected(folder / FILE, write=True) as database:
         database.execute("BEGIN IMMEDIATE")
@@ -94,8 +97,8 @@ def episodes(folder: Path, now: float, since: float | None = None) -> list[Episo
 
 
 def _note(database: sqlite3.Connection, finding: Finding, row: sqlite3.Row | None, now: float) -> float:
-    witnesses = json.encode(sorted({finding.source, *(evidence.source for evidence in finding.evidence)})).decode()
-    current = (finding.severity.value, finding.summary, finding.gpus, witnesses)
+    sources = json.encode(witnesses(finding)).decode()
+    current = (finding.severity.value, finding.summary, finding.gpus, sources)
     if row is not None:
         if row["last_seen"] <= now:
             held = min(row["gpus"], finding.gpus) * (now - row["last_seen"])

@@ -29,6 +29,11 @@ class SilenceSettings(Table, frozen=True):
             raise ValueError("`finding` and `gpus` go together: the silence lapses when more GPUs are affected")
         if self.finding and self.hosts:
             raise ValueError("`hosts` goes with `rule`, not with `finding`")
+        if self.rule:
+            from gpudrift.rules.catalogue import RULES
+
+            if self.rule not in RULES:
+                raise ValueError(f"there is no rule `{self.rule}`: `gpudrift explain` lists them")
         if not self.reason.strip():
             raise ValueError("a silence needs a reason")
         if not self.expiry:

@@ -1,0 +1,111 @@
+"""The drift report for a ticket."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from gpudrift.inventory.snapshot import Snapshot
+from gpudrift.model.findings import Finding
+from gpudrift.model.text import printable, timestamp
+from gpudrift.report import verdict as words
+from gpudrift.report.groups import Group, group_findings
+from gpudrift.report.hosts import fold_hosts
+
+_FINDINGS_SHOWN = 25
+# An underscore inside a word starts no emphasis. `://` and `www.` would start a link.
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&#!$@]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|:(?=//)|(?<=www)\.")
+_LIST_MARK = re.compile(r"^\s*(\d*)([-+=.)])")
+
+
+def report(snapshot: Snapshot, source_options: str = "", verbose: bool = False) -> str:
+    word, _, sentence = words.verdict(snapshot)
+    now = snapshot.inventory.now
+    taken = "; ".join(filter(None, (words.ORIGINS[snapshot.origin], now and f"as of {timestamp(now)}")))
+    blocks = ["# GPU drift report", f"**{word}**: {_text(sentence)}", f"({taken})"]
+    for group in group_findings(snapshot.findings):
+        blocks += _group(group, source_options, verbose)
+    blocks += _sources(snapshot)
+    if snapshot.unchecked:
+        blocks += ["## Not checked", _bullets(map(_text, snapshot.unchecked))]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _group(group: Group, source_options: str, verbose: bool) -> Iterator[str]:
+    first = group.findings[0]
+    shown = group.findings if verbose else group.findings[:_FINDINGS_SHOWN]
+    yield f"## {'Silenced' if first.silenced else group.severity.capitalize()}: {group.rule}, {group.extent}".rstrip(
+        ", "
+    )
+    facts = [f"**Source:** {_text(group.source)} ({group.confidence})"]
+    if group.hosts:
+        facts.append(f"**Hosts:** {_code(fold_hosts(group.hosts))}")
+    if group.first_seen:
+        facts.append(f"**First seen:** {group.first_seen}")
+    if group.cause:
+        facts.append(f"**Cause:** {_text(words.cause_text(group.cause))} {group.cause.ticket or ''}".rstrip())
+    facts += [f"**Advice:** {_text(advice)}" for advice in words.advice(first)]
+    facts += [f"**Unchecked:** {_text(piece)}" for finding in shown for piece in finding.unchecked]
+    facts += [f"**Silenced:** {_text(finding.silenced)}" for finding in shown if finding.silenced]
+    facts += [f"**Undone:** repair {_text(finding.reverts)}" for finding in shown if finding.reverts]
+    yield _bullets([*dict.fromkeys(facts), f"**Next:** {_code(words.next_command(first, source_options))}"])
+    yield _table(("Id", "Host", "GPUs", "Finding"), ((it.id, it.host or "", str(it.gpus), it.summary) for it in shown))
+    if hidden := len(group.findings) - len(shown):
+        yield f"And {hidden:,} more, which `--verbose` lists."
+    for finding in shown if verbose else shown[:1]:
+        yield from _evidence(finding)
+
+
+def _evidence(finding: Finding) -> Iterator[str]:
+    if not finding.evidence:
+        return
+    yield f"Evidence for {finding.id}:"
+    yield _bullets(
+        f"{_text(evidence.source)}{f' at {evidence.at}' if evidence.at else ''}: {_text(evidence.says)}"
+        for evidence in finding.evidence
+    )
+    outputs: dict[str, dict[str, None]] = {}
+    for evidence in finding.evidence:
+        outputs.setdefault(evidence.command, {})[evidence.raw] = None
+    lines = []
+    for command, raws in outputs.items():
+        lines += [f"$ {command}"] * bool(command) + "\n".join(filter(None, raws)).expandtabs(4).splitlines()
+    if lines:
+        body = "\n".join(map(printable, lines))
+        fence = _fence(body, 3)
+        yield f"{fence}text\n{body}\n{fence}"
+
+
+def _sources(snapshot: Snapshot) -> Iterator[str]:
+    yield "## Sources"
+    now = snapshot.inventory.now
+    rows = ((source.name, source.status, words.source_details(source, now)) for source in snapshot.sources)
+    yield _table(("Source", "Status", "Details"), rows)
+    remarks = []
+    for source in snapshot.sources:
+        for problem in words.problems(source):
+            fix = f" **Fix:** {_text(problem.fix)}" if problem.fix else ""
+            remarks.append(f"**{_text(source.name)}:** {_text(words.problem_text(problem).rstrip('.'))}.{fix}")
+        remarks += [f"**{_text(source.name)}:** {_text(note)}" for note in source.notes]
+    yield _bullets(remarks)
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, ["---"] * len(header), *([_text(cell) for cell in row] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _bullets(items: Iterable[str]) -> str:
+    return "\n".join("- " + _LIST_MARK.sub(r"\1\\\2", item) for item in items)
+
+
+def _text(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", printable(text).strip())
+
+
+def _code(text: str) -> str:
+    fence, padding = _fence(text, 1), " " * ("`" in text)
+    return f"{fence}{padding}{printable(text)}{padding}{fence}"
+
+
+def _fence(text: str, least: int) -> str:
+    """More backticks than the text has in a row."""
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -1,0 +1,56 @@
+"""Metrics for node_exporter's textfile collector."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from gpudrift import __version__
+from gpudrift.inventory.snapshot import Snapshot
+from gpudrift.model.findings import Finding, Severity
+from gpudrift.model.text import parse_time, printable
+from gpudrift.report.verdict import age
+
+Labels = tuple[tuple[str, str], ...]
+Samples = Iterable[tuple[Labels, float | None]]
+
+
+def report(snapshot: Snapshot, due: Iterable[Finding]) -> str:
+    """Only the findings that are due count as drift: not the silenced ones, nor those younger than --min-age."""
+    return "".join(_family(*family) for family in _families(snapshot, list(due)))
+
+
+def _families(snapshot: Snapshot, due: list[Finding]) -> Iterator[tuple[str, str, Samples]]:
+    now, severities = snapshot.inventory.now, Counter(finding.severity for finding in due)
+    silenced = sum(bool(finding.silenced) for finding in snapshot.findings)
+    gpus: Counter[Labels] = Counter()
+    for it in due:
+        gpus[("rule", it.rule), ("severity", it.severity), ("source", it.source), ("host", it.host or "")] += it.gpus
+    build = (("version", __version__), ("origin", snapshot.origin))
+    yield "info", "The version, and whether the data is live, from files or the demo.", [(build, 1)]
+    yield "report_timestamp_seconds", "When the report was made.", [((), time.time())]
+    yield "complete", "1 if every source was read in full.", [((), snapshot.complete)]
+    yield "findings", "Findings by severity.", [((("severity", it),), severities[it]) for it in Severity]
+    yield "silenced_findings", "Findings under a silence.", [((), silenced)]
+    yield "young_findings", "Findings younger than --min-age.", [((), len(snapshot.findings) - silenced - len(due))]
+    yield "drifted_gpus", "GPUs that a finding affects. A finding that names no GPU has the value 0.", gpus.items()
+    sources = [((("source", source.name), ("kind", source.kind)), source) for source in snapshot.sources]
+    for name, meaning, value in (
+        ("up", "1 if the source answered, in full or in part.", lambda it: it.status != "failed"),
+        ("complete", "1 if the source answered in full.", lambda it: it.status == "ok"),
+        ("age_seconds", "How old the source's answer was when the report was made.", lambda it: age(it.read_at, now)),
+        ("read_timestamp_seconds", "When the source was read.", lambda it: it.read_at and parse_time(it.read_at)),
+        ("duration_seconds", "How long the source took to answer.", lambda it: it.duration_seconds),
+    ):
+        yield f"source_{name}", meaning, [(labels, value(source)) for labels, source in sources]
+
+
+def _family(name: str, meaning: str, samples: Samples) -> str:
+    lines = [
+        f"gpudrift_{name}{_labels(labels)} {round(value, 3):.15g}\n" for labels, value in samples if value is not None
+    ]
+    return f"# HELP gpudrift_{name} {meaning}\n# TYPE gpudrift_{name} gauge\n{''.join(lines)}" if lines else ""
+
+
+def _labels(labels: Labels) -> str:
+    escaped = ((name, printable(value).replace("\\", "\\\\").replace('"', '\\"')) for name, value in labels)
+    return "{" + ",".join(f'{name}="{value}"' for name, value in escaped) + "}" if labels else ""

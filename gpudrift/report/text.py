@@ -1,0 +1,124 @@
+"""The drift report for a terminal."""
+
+from gpudrift.inventory.snapshot import Snapshot
+from gpudrift.model.findings import Finding
+from gpudrift.model.text import count, duration, timestamp
+from gpudrift.report import verdict as words
+from gpudrift.report.groups import Group, group_findings
+from gpudrift.report.hosts import fold_hosts
+from gpudrift.report.page import FAINT, GOOD, NOTE, SEVERITY, STATUS, STRONG, Page
+
+_FINDINGS_SHOWN = 4
+_EVIDENCE_SHOWN = 4
+_HOSTS_WIDTH = 200
+
+
+def report(page: Page, snapshot: Snapshot, source_options: str = "", verbose: bool = False) -> None:
+    """Unless verbose, a group lists its first few findings and the evidence of one."""
+    title(page, "Drift report", snapshot)
+    if snapshot.findings:
+        _verdict(page, snapshot)
+    silenced = []
+    for group in group_findings(snapshot.findings):
+        if group.findings[0].silenced:
+            silenced.append(group)
+        else:
+            _group(page, group, snapshot.inventory.now, source_options, verbose)
+    _silenced(page, silenced)
+    sources(page, snapshot, verbose)
+    page.gap()
+    _verdict(page, snapshot)  # again, since the top has scrolled away
+
+
+def title(page: Page, name: str, snapshot: Snapshot) -> None:
+    now = snapshot.inventory.now
+    origin = (words.ORIGINS[snapshot.origin], NOTE if snapshot.origin == "demo" else FAINT)
+    page.heading([(name, STRONG), "  ", origin], "" if now is None else timestamp(now))
+
+
+def sources(page: Page, snapshot: Snapshot, verbose: bool = False) -> None:
+    """Each source's status with the cause and fix of each gap, then what nobody asked to read."""
+    page.heading([("Sources", STRONG)])
+    width = max((len(source.name) for source in snapshot.sources), default=0)
+    for source in snapshot.sources:
+        lead = [(f"  {source.status:<10}", STATUS[source.status]), (f"{source.name:<{width}}  ", STRONG)]
+        page.wrap(lead, (words.source_details(source, snapshot.inventory.now), FAINT))
+        for problem in words.problems(source):
+            page.field("Cause", words.problem_text(problem, None if verbose else _HOSTS_WIDTH))
+            if problem.fix:
+                page.field("Fix", problem.fix)
+        for note in source.notes:
+            page.field("Note", note)
+    if snapshot.unchecked:
+        page.heading([("Not checked", STRONG)])
+    for gap in snapshot.unchecked:
+        page.wrap(["  - "], gap)
+
+
+def _verdict(page: Page, snapshot: Snapshot) -> None:
+    word, tone, sentence = words.verdict(snapshot)
+    page.wrap([(word, SEVERITY.get(tone, GOOD)), "  "], sentence)
+
+
+def _group(page: Page, group: Group, now: float | None, source_options: str, verbose: bool) -> None:
+    first, several = group.findings[0], len(group.findings) > 1
+    extent = (
+        group.extent if several else " on ".join(filter(None, (first.gpus and count(first.gpus, "GPU"), first.host)))
+    )
+    seconds = words.age(group.first_seen, now)
+    remarks = [group.source, group.confidence, *([f"for {duration(seconds)}"] if seconds else [])]
+    severity = (f"{group.severity.upper():<10}", SEVERITY[group.severity])
+    page.heading([severity, "  ", (group.rule, STRONG), "  ", extent], ", ".join(remarks))
+    if several and group.hosts:
+        page.field("Hosts", (fold_hosts(group.hosts, None if verbose else _HOSTS_WIDTH), STRONG))
+    shown = group.findings if verbose else group.findings[:_FINDINGS_SHOWN]
+    for finding in shown:
+        _finding(page, finding, several)
+        if verbose:
+            _evidence(page, finding, verbose)
+    if hidden := len(group.findings) - len(shown):
+        page.field("", (f"and {hidden:,} more, which --verbose lists", FAINT))
+    if not verbose:
+        _evidence(page, first, verbose)
+    _advice(page, group, shown)
+    page.command("Next", words.next_command(first, source_options))
+
+
+def _finding(page: Page, finding: Finding, name_host: bool) -> None:
+    host = f"{finding.host}: " if name_host and finding.host and finding.host not in finding.summary else ""
+    page.wrap([f"  {finding.id:<9} "], host + finding.summary)
+    if finding.reverts:
+        page.field("Undone", f"Repair {finding.reverts} fixed this, and the source has undone it.")
+
+
+def _evidence(page: Page, finding: Finding, verbose: bool) -> None:
+    shown = finding.evidence if verbose else finding.evidence[:_EVIDENCE_SHOWN]
+    for number, evidence in enumerate(shown):
+        page.field("" if number else "Evidence", f"{evidence.source}: {evidence.says}")
+        for line in evidence.raw.splitlines() if verbose else ():
+            page.wrap([" " * 14], (line.expandtabs(4), FAINT))
+    if hidden := len(finding.evidence) - len(shown):
+        page.field("", (f"and {hidden:,} more", FAINT))
+    commands = list(dict.fromkeys(evidence.command for evidence in shown if evidence.command))
+    for number, command in enumerate(commands if verbose else commands[:1]):
+        page.command("" if number else "See it", command)
+
+
+def _advice(page: Page, group: Group, shown: tuple[Finding, ...]) -> None:
+    for missing in dict.fromkeys(piece for finding in shown for piece in finding.unchecked):
+        page.field("Unchecked", missing)
+    if group.cause:
+        page.field("Cause", f"{words.cause_text(group.cause)} {group.cause.ticket or ''}".rstrip())
+    for advice in words.advice(group.findings[0]):
+        page.field("Advice", advice)
+
+
+def _silenced(page: Page, groups: list[Group]) -> None:
+    hosts: dict[tuple[str, str | None], list[str]] = {}
+    for group in groups:
+        for finding in group.findings:
+            hosts.setdefault((finding.rule, finding.silenced), []).append(finding.host or finding.source)
+    if hosts:
+        page.heading([("Silenced", STRONG)])
+    for (rule, reason), names in hosts.items():
+        page.wrap(["  - "], f"{rule} on {fold_hosts(names, _HOSTS_WIDTH)}: {reason}")

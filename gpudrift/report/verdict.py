@@ -1,0 +1,99 @@
+"""What a snapshot comes to, in the words that every format uses."""
+
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from gpudrift.inventory.snapshot import Snapshot
+from gpudrift.model.findings import Cause, Finding, Severity, SourceStatus
+from gpudrift.model.reading import Problem
+from gpudrift.model.text import count, duration, listing, parse_time
+from gpudrift.report.hosts import fold_hosts
+
+ORIGINS = {"live": "", "files": "saved output", "demo": "DEMO: a made-up fleet"}
+
+
+class Verdict(NamedTuple):
+    word: str
+    tone: Literal["critical", "warning", "info", "ok"]  # ok only when every source was read whole
+    sentence: str
+
+
+def verdict(snapshot: Snapshot) -> Verdict:
+    active = [finding for finding in snapshot.findings if not finding.silenced]
+    drift = [finding for finding in active if finding.severity is not Severity.INFO]
+    silenced = len(snapshot.findings) - len(active)
+    counts = Counter(finding.severity for finding in active)
+    tally = [f"{counts[severity]:,} {severity}" for severity in Severity if counts[severity]]
+    sentences = [", ".join(tally + [f"{silenced:,} silenced"] * bool(silenced)), reach(drift), _reading(snapshot)]
+    sentence = " ".join(f"{part}." for part in sentences if part)
+    if drift:
+        return Verdict("DRIFT", "critical" if counts[Severity.CRITICAL] else "warning", sentence)
+    if not snapshot.complete:
+        return Verdict("CANNOT TELL", "warning", sentence)
+    return Verdict("SILENCED", "info", sentence) if silenced else Verdict("NO DRIFT", "ok", sentence)
+
+
+def age(moment: str | None, now: float | None) -> float | None:
+    then = parse_time(moment) if moment else None
+    return None if then is None or now is None else max(0.0, now - then)
+
+
+def source_details(source: SourceStatus, now: float | None) -> str:
+    """`slurm 22.05.8, read 3s ago in 0.2s`."""
+    what = " ".join(filter(None, (source.kind if source.kind != source.name else "", source.version)))
+    identity = source.identity if source.identity != source.name else None
+    seconds = age(source.read_at, now)
+    read = [] if seconds is None else [f"read {duration(seconds)} ago"]
+    took = [] if source.duration_seconds is None else [f"in {source.duration_seconds:.1f}s"]
+    return ", ".join(filter(None, (what, identity, " ".join(read + took))))
+
+
+def problems(source: SourceStatus) -> Sequence[Problem]:
+    return source.problems or ([Problem(source.message)] if source.message else [])
+
+
+def problem_text(problem: Problem, width: int | None = None) -> str:
+    if not problem.hosts:
+        return problem.cause
+    many = f" ({count(len(problem.hosts), 'host')})" if len(problem.hosts) > 3 else ""
+    return f"{fold_hosts(problem.hosts, width)}{many}: {problem.cause}"
+
+
+def cause_text(cause: Cause) -> str:
+    fixed = f" Fixed in {cause.fixed_in}." if cause.fixed_in else ""
+    return f"{cause.title.rstrip('.')}.{fixed}"
+
+
+def advice(finding: Finding) -> list[str]:
+    return list(dict.fromkeys(filter(None, (finding.cause.advice if finding.cause else None, finding.advice))))
+
+
+def next_command(finding: Finding, source_options: str) -> str:
+    """Shows the plan where there is a repair, and otherwise all that is known of the host."""
+    if finding.actions:
+        return f"gpudrift repair {finding.id} {source_options}".rstrip()
+    if finding.host and not finding.host.startswith("-"):
+        return f"gpudrift why {shlex.quote(finding.host)} {source_options}".rstrip()
+    return f"gpudrift explain {finding.rule}"
+
+
+def reach(drift: Sequence[Finding]) -> str:
+    named = {(finding.host, device) for finding in drift for device in finding.devices if _names_all(finding)}
+    gpus = len(named) + sum(finding.gpus for finding in drift if not _names_all(finding))
+    hosts = {finding.host for finding in drift if finding.host}
+    return f"{count(gpus, 'GPU')} affected on {count(len(hosts), 'host')}" if gpus and hosts else ""
+
+
+def _names_all(finding: Finding) -> bool:
+    """Then a device that two findings share can be counted once."""
+    return len(finding.devices) == finding.gpus
+
+
+def _reading(snapshot: Snapshot) -> str:
+    parts = []
+    for status, words in (("failed", "could not be read"), ("partial", "could be read only in part")):
+        if names := [source.name for source in snapshot.sources if source.status == status]:
+            parts.append(f"{listing(names)} {words}")
+    return f"Incomplete: {'; '.join(parts)}" if parts else f"Read {count(len(snapshot.sources), 'source')} in full"

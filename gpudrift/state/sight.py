@@ -1,0 +1,42 @@
+"""Tells a finding that has cleared from one that nobody could look for."""
+
+from collections.abc import Iterable
+
+from gpudrift.inventory.snapshot import Snapshot
+from gpudrift.model.findings import Finding
+from gpudrift.model.ledger import HostState
+
+
+def witnesses(finding: Finding) -> list[str]:
+    """The sources whose word it rests on, its own first."""
+    return list(dict.fromkeys((finding.source, *(evidence.source for evidence in finding.evidence))))
+
+
+class Sight:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._inventory = inventory = snapshot.inventory
+        # For each source whose trouble, if any, is with particular hosts: those hosts.
+        self._blind = {
+            source.name: {inventory.machine(host, source.name) or host for it in source.problems for host in it.hosts}
+            for source in snapshot.sources
+            if source.status != "failed" and all(problem.hosts for problem in source.problems)
+        }
+
+    def could_see(self, host: str | None, sources: Iterable[str]) -> bool:
+        """Whether this run would have seen a finding on that host that rests on those witnesses."""
+        own, *others = sources
+        machine = self._inventory.machine(host, own)
+        knowing = {source.name for source in machine.names} if machine else set()
+        if own in self._blind and own not in knowing and self._inventory.sources[own].kind != "hardware":
+            others = []  # the ledger has dropped the host, so nothing is left to disagree with
+        for name in (own, *others):
+            if name not in self._blind or (machine or host) in self._blind[name]:
+                return False
+            if self._inventory.sources[name].kind == "hardware":
+                if name not in knowing:  # not probed this time
+                    return False
+            elif (
+                machine and name in machine.hosts and machine.hosts[name].state in (HostState.DOWN, HostState.STARTING)
+            ):
+                return False
+        return True

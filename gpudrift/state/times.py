@@ -1,0 +1,30 @@
+"""Lengths of time and moments, as people type them."""
+
+import re
+
+from gpudrift.model.errors import InputError
+from gpudrift.model.text import parse_time
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_PART = r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?([smhdw]) ?"
+_LONGEST = 100 * 365 * 86_400
+
+
+def parse_duration(text: str) -> float | None:
+    """Seconds in `90`, `10m` or `1h30m`; None if it is no duration."""
+    text = text.strip().lower()
+    text += "s" * (not text[-1:].isalpha())
+    if not re.fullmatch(f"(?:{_PART})+", text):
+        return None
+    seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_PART, text))
+    return seconds if seconds <= _LONGEST else None
+
+
+def parse_moment(text: str, now: float, direction: int = 1) -> float:
+    """A date or time, or a duration after now; before now if the direction is -1."""
+    moment, seconds = parse_time(text), parse_duration(text)
+    if moment is not None:
+        return moment
+    if seconds is None:
+        raise InputError(f"{text!r} is neither a duration such as 8h or 7d, nor a time such as 2026-03-02T09:00Z")
+    return now + direction * seconds
