@@ -1,5 +1,6 @@
 """The two hardware sources. They run one probe, and differ in where and by which transport."""
 
+import shlex
 import socket
 import sys
 import time
@@ -27,7 +28,7 @@ class _ProbeReader(Reader):
         at, start = time.time(), time.monotonic()
         hosts = [host for host in self._hosts(request) if request.again is None or host in request.again]
         answers = self._ask(hosts, request)
-        replies = tuple(reply for host in hosts for reply in host_replies(host, answers[host]))
+        replies = tuple(reply for host in hosts for reply in host_replies(host, answers[host], self._via(host)))
         return Reading(self.name, self.kind, replies, at, time.monotonic() - start)
 
     def close(self) -> None:
@@ -35,6 +36,9 @@ class _ProbeReader(Reader):
 
     def _hosts(self, request: Request) -> Sequence[str]:
         raise NotImplementedError
+
+    def _via(self, host: str) -> str:
+        return ""
 
     def _ask(self, hosts: Sequence[str], request: Request) -> dict[str, Answer]:
         return self._transport.run(hosts, request.deadline, request.progress)
@@ -56,6 +60,7 @@ class FleetReader(_ProbeReader):
         self.name = settings.name or "ssh"
         self.follows_ledgers = settings.hosts is None
         self._named = None if settings.hosts is None else HostSet(settings.hosts, settings.groups)
+        self._client = f"clush --topology {shlex.quote(settings.topology)} -w" if settings.topology else "ssh"
         script = probe_script(settings)
         if settings.topology:
             routes = Routes(settings.topology, settings.groups, settings.options, settings.fanout)
@@ -70,7 +75,10 @@ class FleetReader(_ProbeReader):
             return self._named.expand(request.deadline)
         if not request.hosts and request.again is None:
             raise SourceError("no ledger named a GPU host to probe", "Name the hosts with --hosts.")
-        return list(dict.fromkeys(request.hosts or sorted(request.again or ())))
+        return list(dict.fromkeys(request.hosts))
+
+    def _via(self, host: str) -> str:
+        return f"{self._client} {host}"
 
     def _ask(self, hosts: Sequence[str], request: Request) -> dict[str, Answer]:
         refused = {host: Answer(time.time(), problem=BAD_NAME) for host in hosts if not is_host_name(host)}

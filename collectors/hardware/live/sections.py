@@ -15,6 +15,7 @@ _SECTION = re.compile(
     r"^@gpudrift begin ([a-z-]+)\t(.*)\t(.*)((?:\n\|.*)*+)\n@gpudrift end ([0-9]{1,3}|[a-z-]+)$", re.MULTILINE
 )
 _FAILED = re.compile(r"^@gpudrift failed ([a-z-]+)$", re.MULTILINE)
+_PLAIN_WORDS = re.compile(r"[\w@%+=:,./ -]*")
 _UID = re.compile(r"^uid=(.*)$", re.MULTILINE)
 
 _FAILURES = {
@@ -25,19 +26,20 @@ _FAILURES = {
 
 # The probe's own functions: what each reads, and a command that shows the same.
 _FUNCTIONS = {
+    "": ("the probe", "cat /proc/self/cgroup"),
     "list_pci": ("sysfs", "lspci -Dnnk"),
     "list_mdevs": ("sysfs", "ls -l /sys/bus/mdev/devices/*/mdev_type"),
     "list_mdev_types": ("sysfs", "grep . /sys/class/mdev_bus/*/mdev_supported_types/*/available_instances"),
-    "filter_nova_conf": ("nova.conf", r"grep -E '^(\[(devices|mdev_|vgpu_)|enabled_(mdev|vgpu)|device_addr)' {}"),
+    "filter_nova_conf": ("nova.conf", "grep -e mdev_ -e vgpu_ -e device_addresses -e max_instances {}"),
     "read_checkpoint": ("the kubelet's checkpoint", "cat /var/lib/kubelet/device-plugins/kubelet_internal_checkpoint"),
     "describe_processes": ("/proc", "ps -eo pid,user,lstart,cgroup"),
     "ask_nvml": ("NVML", "nvidia-smi -q"),
 }
 
 
-def host_replies(host: str, answer: Answer) -> list[Reply]:
-    """Always starts with the host's own reply, which has a problem unless the probe ran to its end."""
-    replies = list(_sections(host, answer))
+def host_replies(host: str, answer: Answer, via: str = "") -> list[Reply]:
+    """The host's own reply comes first. `via` is how an operator runs a command there, such as `ssh g1`."""
+    replies = list(_sections(host, answer, via))
     problem = answer.problem or _failure(answer.output, len(replies))
     if problem:
         # A section that is missing would read as a tool that is not installed.
@@ -51,21 +53,30 @@ def _failure(output: str, sections: int) -> Problem | None:
     return None if sections and sections == f"\n{output}".count("\n@gpudrift begin ") else CUT_OFF
 
 
-def _sections(host: str, answer: Answer) -> Iterator[Reply]:
+def _sections(host: str, answer: Answer, via: str) -> Iterator[Reply]:
     for topic, subject, words, lines, status in _SECTION.findall(answer.output):
-        program, _, arguments = words.partition(" ")
-        name, command = _FUNCTIONS.get(program) or (program, _quoted(words))
-        if program in _FUNCTIONS:
-            command = command.format(arguments)
+        name, commands = _described(words)
+        command = "; ".join(_from_here(each, via) for each in commands)
         body = lines.replace("\n|", "\n")[1:] + "\n" if lines else ""
         code, problem = (int(status), None) if status.isdecimal() else (0, _unfinished(name, status))
         yield Reply(topic, body, command, answer.at, host, subject or None, code, problem)
 
 
-def _quoted(words: str) -> str:
-    """virsh takes all its `dumpxml` commands as one argument; no other argument holds a space."""
-    start, dump, rest = words.partition(" dumpxml ")
-    return f"{start} {shlex.quote(dump[1:] + rest)}" if dump else words
+def _described(words: str) -> tuple[str, list[str]]:
+    """What an operator calls the thing that the probe ran, and the commands that show the same."""
+    program, _, arguments = words.partition(" ")
+    if program in _FUNCTIONS:
+        name, command = _FUNCTIONS[program]
+        return name, [command.format(arguments)]
+    # The probe gives virsh all its `dumpxml` commands as one argument.
+    virsh, dump, dumps = words.partition(" dumpxml ")
+    return program, [f"{virsh}{dump}{uuid}" for uuid in dumps.split("; dumpxml ")]
+
+
+def _from_here(command: str, via: str) -> str:
+    if not via:
+        return command
+    return f"{via} {command if _PLAIN_WORDS.fullmatch(command) else shlex.quote(command)}"
 
 
 def _unfinished(name: str, status: str) -> Problem:

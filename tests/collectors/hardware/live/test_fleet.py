@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -61,6 +62,20 @@ def test_a_host_gives_the_same_over_ssh_as_locally_with_another_shell_and_awk(ss
     assert [(r.host, r.topic, r.body, r.status, r.problem) for r in there.replies] == [
         (r.host, r.topic, r.body, r.status, r.problem) for r in here.replies
     ]
+
+
+def test_each_replys_command_shows_the_same_from_here(ssh_lab, fleet):
+    host = add_gpu_host(ssh_lab, "shown", cards=1, libvirt=True)
+    for number in (1, 2):
+        host.add_domain(f"vm{number}", f"22c80f57-84ad-415a-9a61-f027aabcc4b{number}")
+    reading = read(fleet(hosts="shown"))
+
+    def rerun(reply):
+        script = f'ssh() {{ command ssh -F {ssh_lab.config} "$@"; }}; {reply.command}'
+        return subprocess.run(script, shell=True, check=True, capture_output=True, text=True, input="").stdout
+
+    assert rerun(only(reading, topics.NVIDIA_APPS)) == only(reading, topics.NVIDIA_APPS).body
+    assert rerun(only(reading, topics.DOMAINS)).count("<domain ") == 2
 
 
 def test_a_hung_tool_gives_up_its_place_in_the_fan_out(ssh_lab, fleet):

@@ -3,6 +3,7 @@
 import os
 import shutil
 import socket
+import subprocess
 
 from gpudrift.collectors.hardware import live, topics
 from gpudrift.collectors.hardware.settings import HardwareSettings
@@ -171,7 +172,7 @@ def test_live_domains_come_with_their_devices_and_nothing_else(host, local):
     assert set(domains.subject.split()) == {VM, PAUSED_VM}
     assert "bus='0x04'" in domains.body and MDEV in domains.body and "<name>with space</name>" in domains.body
     assert "PLANTED" not in domains.body
-    assert os.system(f"{domains.command} | grep -q PLANTED") == 0
+    assert "PLANTED" in subprocess.getoutput(domains.command)
 
 
 def test_no_domain_is_an_empty_answer_and_a_failure_is_not(host, local):
