@@ -30,7 +30,7 @@ def gpudrift(*arguments, env=None, timeout=120):
         text=True,
         timeout=timeout,
     )
-    assert "Traceback" not in result.stderr, result.stderr
+    assert "Traceback" not in result.stderr and "internal error" not in result.stderr, result.stderr
     return result
 
 

@@ -58,6 +58,22 @@ class _Root(click.Group):
             ctx.exit(exits.BAD_INPUT)
         except KeyboardInterrupt:
             ctx.exit(exits.INTERRUPTED)  # click's own code for it is 1, which means drift
+        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            raise
+        except Exception as error:
+            click.echo(f"gpudrift: internal error, {_origin(error)}. Please report it.", err=True)
+            ctx.exit(exits.INTERNAL_ERROR)
+
+
+def _origin(error: Exception) -> str:
+    """Where it was raised. Its message might quote a secret, and so is left out."""
+    import traceback
+
+    frames = [
+        frame for frame in traceback.extract_tb(error.__traceback__) if "site-packages/click" not in frame.filename
+    ]
+    places = (f"{'/'.join(frame.filename.split('/')[-2:])}:{frame.lineno}" for frame in reversed(frames[-4:]))
+    return f"{type(error).__name__} at {' < '.join(places)}"
 
 
 @click.group(

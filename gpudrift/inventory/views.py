@@ -37,6 +37,7 @@ def hardware_view(machine: Machine, gpu: Gpu, uses: Sequence[Use]) -> View | Non
     if users or any(not use.resident for part in parts for use in machine.hardware.uses_on(part.key)):
         return View(source, ViewState.BUSY, owners=users, detail=None if users else "through its partitions")
     for_guests = device.set_aside or device.kind == "mdev" or any(part.kind == "mdev" for part in parts)
+    for_guests |= device.driver is None and device.index is None  # only the bus shows it
     whole = machine.witness(Topic.GUESTS) if for_guests else machine.witness(Topic.PROCESSES, device.vendor)
     # Some tools name only the card of a process that runs on a partition.
     unplaced = device.parent and any(not use.resident for use in machine.hardware.uses_on(gpu.parent or ""))

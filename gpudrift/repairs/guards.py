@@ -49,10 +49,11 @@ def covered(snapshot: Snapshot, plan: Plan, needs: Sequence[Topic]) -> Guard:
     gaps: dict[Topic, list[str]] = {}
     for host in plan.hosts or (None,):
         machine = inventory.machine(host, plan.source)
-        ledgers = [book.ledger for book in inventory.books(plan.source, host)] or [None]
+        source = inventory.sources[plan.source]
+        ledgers = [book.ledger for book in inventory.books(plan.source, host)] or [source.ledger or ""]
         for topic in needs:
             if topic in _LEDGER_TOPICS:
-                extents = {inventory.sources[plan.source].extent(topic, host, ledger=each) for each in ledgers}
+                extents = {source.extent(topic, host, ledger=each) for each in ledgers}
                 whole = extents == {Extent.WHOLE}
             else:
                 whole = bool(machine and machine.witness(topic, ANY_VENDOR))

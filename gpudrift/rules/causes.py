@@ -176,3 +176,7 @@ def _is_fixed(cause: Cause, version: str | None) -> bool:
 
 def _numbers(version: str) -> list[int]:
     return [int(part) for part in re.findall(r"[0-9]{1,6}", version)[:3]]
+
+
+def causes_of(rule: str) -> list[Cause]:
+    return [known.cause for known in KNOWN_CAUSES if any(sign.partition("/")[0] == rule for sign in known.signs)]

@@ -64,7 +64,7 @@ RULE = Rule(
     severity=Severity.INFO,
     title="Held but unused for long: waste, not a fault",
     explanation="A job or pod has held GPUs for over an hour and has no process on any GPU of this host now, or a "
-    "VM has been stopped for as long and keeps its GPUs. The finding's age in the history says how long that has lasted.",
+    "VM has been stopped for as long and keeps its GPUs. The history says how long that has lasted.",
     harmless=(
         "the first hour, for start-up",
         "a running VM, into which the host cannot see",

@@ -1,0 +1,41 @@
+"""`make bench`, or `python -m benchmarks NAME...` for some of them. Prints a Markdown table."""
+
+import importlib
+import os
+import sys
+import tempfile
+
+from benchmarks.harness import Row
+from tests.harness import clean_environment
+
+NAMES = ("startup", "slurm", "kubernetes", "ssh", "openstack", "replay", "console")
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _line(row: Row) -> str:
+    spread = f" ({_figure(row.spread[0])} to {_figure(row.spread[1])})" if row.spread else ""
+    peer = f"{_figure(row.peer)}, {row.peer_name}" if row.peer is not None else ""
+    ratio = "" if row.ratio is None else f"{row.ratio:.2f}x"
+    target = f"{row.most_ratio:g}x" if row.most_ratio is not None else "" if row.most is None else _figure(row.most)
+    verdict = {True: "met", False: "**missed**", None: ""}[row.met]
+    return f"| {' | '.join((row.work, row.measure, _figure(row.ours) + spread, peer, ratio, target, verdict))} |"
+
+
+def main(names: list[str]) -> None:
+    if unknown := set(names) - set(NAMES):
+        sys.exit(f"no benchmark is named {', '.join(sorted(unknown))}: choose from {', '.join(NAMES)}")
+    print("| Work | Measure | gpudrift (range) | Peer | Ratio | At most | Result |\n|---|---|---|---|---|---|---|")
+    for name in names or NAMES:
+        with tempfile.TemporaryDirectory() as home:
+            kept = {key: value for key, value in os.environ.items() if key.startswith(("BENCH_", "GPUDRIFT_TEST_"))}
+            os.environ.clear()
+            os.environ.update(clean_environment(home) | kept)
+            for row in importlib.import_module(f"benchmarks.{name}").rows():
+                print(_line(row), flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

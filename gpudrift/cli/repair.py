@@ -1,0 +1,85 @@
+"""The commands that can write: repair, fence, unfence and undo."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from gpudrift.cli.options import format_option, source_options
+
+if TYPE_CHECKING:
+    from gpudrift.engine.selection import Selection
+
+_APPLY_OPTIONS = (
+    click.option("--apply", is_flag=True, help="Write. Without it, only the plan is shown."),
+    click.option("--confirm", metavar="TARGET", help="The plan's target, typed out."),
+    click.option(
+        "--override", "overrides", metavar="HAZARD", multiple=True, help="Accept a hazard that the plan names."
+    ),
+    format_option,
+    source_options,
+)
+_expect_option = click.option(
+    "--expect", metavar="DIGEST", help="Refuse unless the plan is still the one with this digest."
+)
+
+
+def _apply_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_APPLY_OPTIONS):
+        command = option(command)
+    return command
+
+
+def _run(selection: "Selection", order: dict[str, Any], overrides: tuple[str, ...], **options: Any) -> None:
+    from gpudrift.cli.applying import Choices, run
+    from gpudrift.repairs.plan import Order
+
+    click.get_current_context().exit(run(selection, Order(**order, overrides=overrides), Choices(**options)))
+
+
+@click.command(
+    epilog="""\b
+Examples:
+  gpudrift repair 7f3a9c21
+  gpudrift repair 7f3a9c21 --apply --confirm hpc"""
+)
+@click.argument("finding")
+@click.option("--action", metavar="NAME", help="One of the finding's actions.  [default: its first]")
+@click.option("--owner", "owners", metavar="ID", multiple=True, help="Whose record to free or delete. Repeatable.")
+@click.option("--device", "devices", metavar="ID", multiple=True, help="Which device's record. Repeatable.")
+@click.option("--reason", help="For the audit trail, and for a fence's mark in the source.")
+@_expect_option
+@_apply_options
+def repair(
+    finding: str, action: str | None, owners: tuple[str, ...], devices: tuple[str, ...], reason: str | None, **rest: Any
+) -> None:
+    """Plan a finding's repair, or apply it."""
+    _run(order={"finding": finding, "action": action, "owners": owners, "devices": devices, "reason": reason}, **rest)
+
+
+@click.command(epilog='\b\nExample:\n  gpudrift fence g014 --reason "card 3 lost" --apply --confirm g014')
+@click.argument("host")
+@click.option("--reason", required=True, help="Shown to colleagues in each ledger.")
+@_apply_options
+def fence(host: str, reason: str, **rest: Any) -> None:
+    """Stop new work on a host, in every ledger."""
+    if not reason.strip():
+        raise click.BadParameter("it cannot be empty.", param_hint="--reason")
+    _run(order={"host": host, "reason": reason}, **rest)
+
+
+@click.command(epilog="\b\nExample:\n  gpudrift unfence g014 --apply --confirm g014")
+@click.argument("host")
+@_apply_options
+def unfence(host: str, **rest: Any) -> None:
+    """Lift gpudrift's own fences on a host."""
+    _run(order={"host": host}, lift=True, **rest)
+
+
+@click.command(epilog="\b\nExample:\n  gpudrift undo 0c41d9e2 --apply --confirm g014")
+@click.argument("attempt", metavar="ID")
+@_expect_option
+@_apply_options
+def undo(attempt: str, **rest: Any) -> None:
+    """Reverse a repair that `audit` lists."""
+    _run(order={"undoes": attempt}, **rest)

@@ -1,0 +1,50 @@
+from typing import TYPE_CHECKING
+
+import click
+
+from gpudrift.cli import exits
+from gpudrift.cli.options import format_option, source_options
+
+if TYPE_CHECKING:
+    from gpudrift.engine.selection import Selection
+
+
+@click.command(
+    epilog="""\b
+Examples:
+  gpudrift why 4711              a job: does drift explain its wait?
+  gpudrift why kvm-01 --ssh      a host: is each card safe to hand out?
+  gpudrift why g014/3b:00.0      a card: who is on it?"""
+)
+@click.argument("subject")
+@format_option
+@source_options
+def why(selection: "Selection", subject: str, form: str) -> None:
+    """Explain a host, GPU, job, pod, VM, user or pid."""
+    from gpudrift.cli.output import new_page, show, write
+    from gpudrift.engine.session import Session
+    from gpudrift.inventory.why import why as answer_for
+    from gpudrift.model.answers import Tone
+    from gpudrift.model.errors import InputError
+    from gpudrift.report import json, text
+    from gpudrift.report.why import WhyDocument, answer_page
+
+    with Session(selection) as session:
+        snapshot = session.collect()
+    answer = answer_for(snapshot, subject)
+    if not answer.matches and snapshot.complete:
+        raise InputError(f"no host, GPU, job, pod, VM, user or pid that has to do with GPUs is named {subject}")
+    if form == "json":
+        write(
+            json.encode(WhyDocument(**json.head(snapshot), subject=subject, matches=answer.matches, more=answer.more))
+        )
+    else:
+        page = new_page()
+        if snapshot.origin == "demo":
+            text.title(page, "Why", snapshot)
+        answer_page(page, answer)
+        if not snapshot.complete:
+            text.sources(page, snapshot)
+        show(page)
+    drift = any(match.tone is Tone.DRIFT for match in answer.matches)
+    click.get_current_context().exit(exits.DRIFT if drift else exits.OK if snapshot.complete else exits.INCOMPLETE)

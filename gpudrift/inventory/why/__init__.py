@@ -1,0 +1,80 @@
+"""Everything known of a host, GPU, job, pod, VM, user or pid."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from gpudrift.inventory.machine import Machine
+from gpudrift.inventory.snapshot import Snapshot
+from gpudrift.inventory.why.hosts import about_device, about_host, about_process, devices_of
+from gpudrift.inventory.why.owners import about_owner, about_user
+from gpudrift.model.answers import Answer, Match, Tone
+from gpudrift.model.identifiers import device_id, match_key
+from gpudrift.model.ledger import Owner, OwnerState
+
+_MOST = 12
+_PREFIXES = ("host ", "node ", "gpu ", "job ", "pod ", "vm ", "user ", "pid ")
+
+
+def why(snapshot: Snapshot, subject: str) -> Answer:
+    name = subject.strip()
+    found = list(_matches(snapshot, name))
+    if not found and name.lower().startswith(_PREFIXES):
+        found = list(_matches(snapshot, name.split(None, 1)[1]))
+    return Answer(subject, tuple(build() for build in found[:_MOST]), max(0, len(found) - _MOST))
+
+
+def _matches(snapshot: Snapshot, name: str) -> Iterator[Callable[[], Match]]:
+    inventory, lowered = snapshot.inventory, name.lower()
+    if not name:
+        return
+    if machine := inventory.machine(name):
+        yield partial(about_host, snapshot, machine)
+    for finding in snapshot.findings:
+        if finding.id == lowered:
+            yield partial(Match, "finding", f"finding {finding.id}", finding.summary, Tone.DRIFT, findings=(finding,))
+    owners = [(each, owner) for each in inventory.sources.values() for owner in each.facts.owners]
+    named = [(source, owner) for source, owner in owners if lowered in _spellings(owner)]
+    for source, owner in sorted(named, key=lambda each: each[1].state is OwnerState.GONE):
+        yield partial(about_owner, snapshot, source, owner)
+    yield from _devices(snapshot, name)
+    uses = [(each, key, use) for each in inventory.machines.values() for key, use in each.hardware.uses()]
+    known = {spelling for _, owner in named for spelling in _spellings(owner)}
+    for machine, key, use in uses:
+        held_by = {text.lower() for holder in use.holders for text in (holder.id, holder.name) if text}
+        if str(use.pid) == name or (lowered in held_by and lowered not in known):
+            yield partial(about_process, snapshot, machine, key, use)
+    theirs = [(source, owner) for source, owner in owners if (owner.user or "").lower() == lowered]
+    running = [(machine, key, use) for machine, key, use in uses if (use.user or "").lower() == lowered]
+    if theirs or running:
+        yield partial(about_user, snapshot, name, theirs, running)
+
+
+def _spellings(owner: Owner) -> set[str]:
+    names = (owner.id, owner.name, owner.name.rpartition("/")[2], owner.label, owner.title or "", *owner.aliases)
+    return {name.lower() for name in names}
+
+
+def _devices(snapshot: Snapshot, name: str) -> Iterator[Callable[[], Match]]:
+    """By address, UUID or serial; with a host before it, also by index or slot."""
+    host, _, rest = name.replace("/", " ", 1).partition(" ")
+    if rest and (machine := snapshot.inventory.machine(host)):
+        machines, wanted = [machine], _key(rest)
+    else:
+        rest, wanted = "", _key(name)
+        machines = [each for each in snapshot.inventory.machines.values() if wanted in _identifiers(each)]
+    for machine in machines:
+        for answer in devices_of(snapshot, machine):
+            gpu = answer.device
+            by_index = rest and gpu.parent is None and str(gpu.index) == rest.strip()
+            if by_index or wanted in {_key(each) for each in (gpu.key, gpu.uuid, gpu.serial) if each}:
+                yield partial(about_device, snapshot, machine, gpu.key)
+
+
+def _key(identifier: str) -> str:
+    return match_key(device_id(identifier.partition("::")[0])).lower()
+
+
+def _identifiers(machine: Machine) -> set[str]:
+    seen = (each for device in machine.hardware.devices for each in (device.address, device.uuid, device.serial))
+    listed = (each for book in machine.books for offer in book.offers.values() for each in (offer.address, offer.uuid))
+    return {match_key(each).lower() for each in (*seen, *listed) if each}

@@ -1,0 +1,117 @@
+"""Answers about a host, a device or a process."""
+
+from collections.abc import Iterable, Sequence
+
+from gpudrift.inventory.gpus import gpus_of
+from gpudrift.inventory.machine import Machine
+from gpudrift.inventory.snapshot import Snapshot
+from gpudrift.inventory.views import use_label
+from gpudrift.model.answers import Detail, DeviceAnswer, Match, Safety, Tone
+from gpudrift.model.findings import Finding, Severity
+from gpudrift.model.gpus import Gpu, GpuState, ViewState
+from gpudrift.model.hardware import Use
+from gpudrift.model.text import count, listing
+
+
+def drift(findings: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.severity is not Severity.INFO]
+
+
+def devices_of(snapshot: Snapshot, machine: Machine) -> list[DeviceAnswer]:
+    findings = snapshot.findings_on(machine)
+    return [DeviceAnswer(gpu, *_safety(gpu, drift(findings))) for gpu in gpus_of(machine, findings)]
+
+
+def _safety(gpu: Gpu, findings: Sequence[Finding]) -> tuple[Safety, str]:
+    """Yes needs the ledger and the hardware to agree that nobody is there."""
+    if rules := [finding.rule for finding in findings if finding.id in gpu.findings]:
+        return Safety.NO, listing(rules)
+    for state, words in ((ViewState.FAULTY, "faulty"), (ViewState.HELD, "held"), (ViewState.BUSY, "in use")):
+        if view := next((view for view in gpu.views if view.state is state), None):
+            return Safety.NO, f"{words} by {listing(view.owners)}" if view.owners else words
+    if gpu.state in (GpuState.FENCED, GpuState.DRIFTED, GpuState.HELD):
+        return Safety.NO, gpu.state.value
+    if unplaced := [each.rule for each in findings if each.severity is Severity.CRITICAL and not each.devices]:
+        return Safety.CANNOT_TELL, f"{listing(unplaced)} on this host names no card"
+    states = {view.state for view in gpu.views}
+    if ViewState.UNKNOWN in states:
+        return Safety.CANNOT_TELL, next(v.detail or "not known" for v in gpu.views if v.state is ViewState.UNKNOWN)
+    if ViewState.IDLE not in states:
+        return Safety.CANNOT_TELL, "what runs on the host was not read"
+    return Safety.YES, "free in the ledger and idle on the host" if ViewState.FREE in states else "idle on the host"
+
+
+def about_host(snapshot: Snapshot, machine: Machine) -> Match:
+    devices, findings = devices_of(snapshot, machine), tuple(snapshot.findings_on(machine))
+    details = [
+        Detail(source, (host.status or host.state) + (f", fenced: {host.fence.reason}" if host.fence else ""))
+        for source, host in machine.hosts.items()
+        if snapshot.inventory.sources[source].kind != "hardware"
+    ]
+    if len(names := set(machine.names.values())) > 1:
+        details.append(Detail("names", ", ".join(sorted(names))))
+    offered = [
+        each for each in devices if any(v.state in (ViewState.FREE, ViewState.UNKNOWN) for v in each.device.views)
+    ]
+    unsafe = [each for each in offered if each.safe is Safety.NO and each.device.state is GpuState.DRIFTED]
+    critical = [finding.rule for finding in findings if finding.severity is Severity.CRITICAL]
+    unsure = [each for each in offered if each.safe is Safety.CANNOT_TELL]
+    unread = [source.name for source in snapshot.sources if source.status == "failed"]
+    safe = sum(each.safe is Safety.YES for each in offered if machine.books)
+    if critical or unsafe:
+        verdict = f"Not safe to start GPU work here: {listing(critical or (each.because for each in unsafe))}."
+        tone = Tone.DRIFT
+    elif unsure or unread or not machine.books:
+        because = (
+            unsure[0].because if unsure else f"{listing(unread)} could not be read" if unread else "no ledger lists it"
+        )
+        verdict, tone = f"Cannot tell whether it is safe to start GPU work here: {because}.", Tone.UNKNOWN
+    else:
+        verdict = f"Safe to start GPU work here: {count(safe, 'device')} free and idle." if safe else "No GPU is free."
+        tone = Tone.DRIFT if drift(findings) else Tone.CLEAR
+    return Match("host", f"host {machine.name}", verdict, tone, tuple(details), tuple(devices), findings)
+
+
+def about_device(snapshot: Snapshot, machine: Machine, key: str) -> Match:
+    devices = [each for each in devices_of(snapshot, machine) if key in (each.device.key, each.device.parent)]
+    answer = next(each for each in devices if each.device.key == key)
+    gpu = answer.device
+    memory = gpu.memory_mib and f"{'?' if gpu.memory_used_mib is None else gpu.memory_used_mib} of {gpu.memory_mib} MiB"
+    facts = {
+        "model": " ".join(filter(None, (gpu.model, gpu.profile))),
+        "address": gpu.address,
+        "uuid": gpu.uuid,
+        "part of": gpu.parent,
+        "index": gpu.index,
+        "minor": gpu.minor,
+        "serial": gpu.serial,
+        "memory": memory,
+        "driver": " ".join(filter(None, (gpu.driver, gpu.driver_version))),
+    }
+    details = tuple(Detail(label, str(value)) for label, value in facts.items() if value not in (None, ""))
+    findings = tuple(each for each in snapshot.findings_on(machine) if each.id in gpu.findings)
+    words = {
+        Safety.YES: "Safe to hand out",
+        Safety.NO: "Not to hand out",
+        Safety.CANNOT_TELL: "Cannot tell if it is safe",
+    }
+    tone = Tone.DRIFT if drift(findings) else Tone.UNKNOWN if answer.safe is Safety.CANNOT_TELL else Tone.CLEAR
+    verdict = f"{words[answer.safe]}: {answer.because}."
+    return Match("device", f"{gpu.kind} {key} on {machine.name}", verdict, tone, details, tuple(devices), findings)
+
+
+def about_process(snapshot: Snapshot, machine: Machine, key: str, use: Use) -> Match:
+    devices = tuple(each for each in devices_of(snapshot, machine) if each.device.key == key)
+    ids = {finding for each in devices for finding in each.device.findings}
+    findings = tuple(each for each in snapshot.findings_on(machine) if each.id in ids)
+    chain = machine.chain(use)
+    facts = {"belongs to": ", in ".join(chain), "user": use.user, "memory": use.memory_mib and f"{use.memory_mib} MiB"}
+    details = tuple(Detail(label, str(value)) for label, value in facts.items() if value)
+    if use.resident:
+        verdict, tone = f"A daemon that belongs on {key}.", Tone.CLEAR
+    elif rules := [finding.rule for finding in drift(findings)]:
+        verdict, tone = f"It is on {key}, which has drift: {listing(rules)}.", Tone.DRIFT
+    else:
+        verdict, tone = f"It is on {key}, where no drift was found.", Tone.CLEAR if chain else Tone.UNKNOWN
+    title = f"{use_label(machine, use)} on {machine.name}"
+    return Match("process", title, verdict, tone, details, devices, findings)

@@ -1,0 +1,157 @@
+"""Plans, their outcomes and the audit trail, for a terminal and as JSON."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from gpudrift.model.text import listing, timestamp
+from gpudrift.repairs.plan import Attempt, Change, Guard, GuardStatus, Outcome, Plan, Step
+from gpudrift.report.hosts import fold_hosts
+from gpudrift.report.page import BAD, FAINT, GOOD, NOTE, STRONG, WARN, Page
+
+_GUARDS = {
+    GuardStatus.PASSED: ("ok", GOOD),
+    GuardStatus.FAILED: ("REFUSES", BAD),
+    GuardStatus.OVERRIDDEN: ("waived", WARN),
+}
+_OUTCOMES = {Outcome.VERIFIED: GOOD, Outcome.UNCHANGED: GOOD, Outcome.PLANNED: NOTE, Outcome.RUNNING: NOTE}
+
+
+class RepairDocument(Struct, frozen=True, kw_only=True):
+    schema: Literal[1] = 1
+    id: str | None
+    action: str
+    target: str
+    outcome: Outcome
+    message: str | None
+    source: str
+    cluster: str | None
+    hosts: tuple[str, ...]
+    finding: str | None
+    undoes: str | None
+    reason: str | None
+    digest: str
+    steps: tuple[Step, ...]
+    changes: tuple[Change, ...]
+    guards: tuple[Guard, ...]
+    affected: tuple[str, ...]
+    holds: str
+    undo: str | None
+    warnings: tuple[str, ...]
+    unchecked: tuple[str, ...]
+    at: str | None
+    user: str | None
+    account: str | None
+    settle_seconds: float | None
+
+
+class FenceDocument(Struct, frozen=True, kw_only=True):
+    schema: Literal[1] = 1
+    target: str
+    outcome: Outcome
+    parts: tuple[RepairDocument, ...]
+
+
+class AuditDocument(Struct, frozen=True, kw_only=True):
+    schema: Literal[1] = 1
+    attempts: tuple[RepairDocument, ...]
+    damaged_lines: tuple[int, ...]
+
+
+def repair_document(attempt: Attempt) -> RepairDocument:
+    plan = attempt.plan
+    shared = {name: getattr(plan, name) for name in RepairDocument.__struct_fields__ if hasattr(plan, name)}
+    return RepairDocument(
+        **shared,
+        id=attempt.id,
+        outcome=attempt.outcome,
+        message=attempt.message,
+        finding=plan.order.finding,
+        undoes=plan.order.undoes,
+        reason=plan.order.reason,
+        at=None if attempt.at is None else timestamp(attempt.at),
+        user=attempt.user,
+        account=attempt.account,
+        settle_seconds=attempt.settle,
+    )
+
+
+def plan_page(page: Page, plan: Plan) -> None:
+    page.heading([("Plan", NOTE), "  ", (plan.action, STRONG)], plan.title)
+    page.field("Source", plan.source + (f" ({plan.cluster})" if plan.cluster not in (None, plan.source) else ""))
+    if plan.hosts:
+        page.field("Hosts", fold_hosts(plan.hosts))
+    for number, step in enumerate(plan.steps, 1):
+        page.field(f"Step {number}", step.says)
+        if step.command:
+            page.command("", step.command)
+    _fields(page, "Changes", [change_text(change) for change in plan.changes])
+    _fields(page, "Affects", plan.affected)
+    if plan.changes:
+        _fields(page, "Holds", [plan.holds] if plan.holds else [])
+        page.field("Undo", plan.undo or "None.")
+    for warning in plan.warnings:
+        page.field("Note", (warning, WARN))
+    _fields(page, "Unchecked", plan.unchecked)
+    page.gap()
+    for guard in plan.guards:
+        word, style = _GUARDS[guard.status]
+        hint = f" (to accept: --override {guard.override})" if guard in plan.refusals and guard.override else ""
+        page.wrap([(f"  {word:<9} ", style)], guard.says + hint)
+
+
+def outcome_page(page: Page, attempt: Attempt) -> None:
+    page.gap()
+    message = (attempt.message or "").rstrip(".")
+    unwritten = " Nothing was written." if attempt.outcome is Outcome.REFUSED else ""
+    recorded = f" Audit id {attempt.id}." if attempt.id else ""
+    lead = (f"{attempt.outcome.upper():<10}  ", _OUTCOMES.get(attempt.outcome, BAD))
+    page.wrap([lead], f"{attempt.plan.action}{message and ': '}{message}.{unwritten}{recorded}")
+
+
+def audit_page(page: Page, attempts: Sequence[Attempt]) -> None:
+    for attempt in attempts:
+        plan = attempt.plan
+        outcome = (attempt.outcome, _OUTCOMES.get(attempt.outcome, BAD))
+        page.heading([f"{attempt.id}  ", outcome, "  ", (plan.action, STRONG)], timestamp(attempt.at or 0))
+        page.field("By", f"{attempt.user}" + (f", as {attempt.account}" if attempt.account != attempt.user else ""))
+        page.field("Target", f"{fold_hosts(plan.hosts) or plan.target} in {plan.source}")
+        order = plan.order
+        why = (order.finding and f"finding {order.finding}", order.undoes and f"undoes {order.undoes}", order.reason)
+        _fields(page, "Why", [", ".join(filter(None, why))] if any(why) else [])
+        _fields(page, "Changes" if attempt.outcome.wrote else "Planned", [change_text(each) for each in plan.changes])
+        waived = [guard.name for guard in plan.guards if guard.status is GuardStatus.OVERRIDDEN]
+        waived += [] if attempt.settle is None else [f"the wait, cut to {attempt.settle:g} s"]
+        _fields(page, "Waived", [listing(waived, 9)] if waived else [])
+        _fields(page, "Result", [attempt.message] if attempt.message else [])
+    if not attempts:
+        page.line(("No repair has been attempted.", FAINT))
+
+
+def change_text(change: Change) -> str:
+    if not change.new:
+        return f"{change.record}: {_values(change.old)} -> deleted" if change.old else f"{change.record}: deleted"
+    moved = [key for key in change.old | change.new if change.old.get(key) != change.new.get(key)]
+    parts = (f"{key} {_value(change.old.get(key))} -> {_value(change.new.get(key))}" for key in moved)
+    return f"{change.record}: {'; '.join(parts) or 'rewritten'}"
+
+
+def _values(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key} {_value(value)}" for key, value in values.items())
+
+
+def _value(value: Any) -> str:
+    if value is None:
+        return "none"
+    return (
+        value
+        if value and isinstance(value, str)
+        else msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+    )
+
+
+def _fields(page: Page, label: str, texts: Sequence[str]) -> None:
+    for number, text in enumerate(texts):
+        page.field("" if number else label, text)

@@ -1,0 +1,55 @@
+"""`gpudrift why` for a terminal."""
+
+from gpudrift.model.answers import Answer, DeviceAnswer, Match, Safety, Tone
+from gpudrift.report.devices import view_text
+from gpudrift.report.json import Head
+from gpudrift.report.page import BAD, FAINT, GOOD, SEVERITY, STRONG, WARN, Page, Span
+
+_TONES = {Tone.CLEAR: GOOD, Tone.DRIFT: BAD, Tone.UNKNOWN: WARN}
+_SAFETY = {Safety.YES: GOOD, Safety.NO: STRONG, Safety.CANNOT_TELL: WARN}
+
+
+class WhyDocument(Head, frozen=True, kw_only=True):
+    """The output of `gpudrift why --format json`."""
+
+    subject: str
+    matches: tuple[Match, ...]
+    more: int
+
+
+def answer_page(page: Page, answer: Answer) -> None:
+    for match in answer.matches:
+        _match(page, match)
+    if answer.more:
+        page.gap()
+        page.wrap([], (f"And {answer.more:,} more. Put a host before an address: HOST/ADDRESS.", FAINT))
+
+
+def _match(page: Page, match: Match) -> None:
+    page.heading([(match.title, STRONG)])
+    page.wrap(["  "], (match.verdict, _TONES[match.tone]))
+    if match.details:
+        page.gap()
+        page.table([(each.label, FAINT), each.text] for each in match.details)
+    if match.devices:
+        page.gap()
+        rows = (row for each in match.devices for row in _rows(each, match.kind != "host"))
+        page.table(rows, ("Device", "Safe?", "Because"))
+    if match.findings:
+        page.gap()
+    for finding in match.findings:
+        page.line(f"  {finding.id}  ", (finding.rule, SEVERITY[finding.severity]), (f"  {finding.host or ''}", FAINT))
+        page.wrap([" " * 12], finding.summary)
+
+
+def _rows(answer: DeviceAnswer, with_processes: bool) -> list[list[Span]]:
+    gpu = answer.device
+    name = gpu.key if gpu.address or not gpu.uuid else gpu.uuid[:12]
+    rows: list[list[Span]] = [[f" {name}" if gpu.parent else name, (answer.safe, _SAFETY[answer.safe]), answer.because]]
+    for view in gpu.views:
+        text = view_text(view) if view.ledger else f"{view.source} {view_text(view)}"
+        rows.append(["", "", (f"! {text}", BAD) if view.disagrees else (f"- {text}", FAINT)])
+    for process in gpu.processes if with_processes else ():
+        who = " ".join(filter(None, (process.pid and f"pid {process.pid}", process.name, process.user)))
+        rows.append(["", "", (f"- {' > '.join(filter(None, (who, *process.chain)))}", FAINT)])
+    return rows
