@@ -96,9 +96,13 @@ describe_processes() {
   exec awk "$processes_awk" "$dir/$job".? "$dir/$job".??
 }
 
-# Whose the processes are that this job's tools have named. Names come last, since a directory server may hang.
+# Whose the processes are that this job's tools have named.
 trace_processes() {
   run processes '' describe_processes
+}
+
+# Last in a job, since a directory server may hang.
+name_users() {
   value_of "$dir/$job.uids" && run users '' getent passwd $value
 }
 
@@ -106,42 +110,50 @@ ask_nvml() {
   exec "$python" -P -m gpudrift.collectors.hardware.live.nvml
 }
 
-# query_nvidia [UUID,...] asks about these cards, or about all.
-query_nvidia() {
-  run nvidia-csv "$1" nvidia-smi ${1:+-i "$1"} "--query-gpu=$nvidia_fields" --format=csv
+# nvidia TOPIC ARGUMENT... asks nvidia-smi about every card, or only about the `survivors` of a lost one.
+nvidia() {
+  topic=$1
+  shift
+  run "$topic" "$survivors" nvidia-smi ${survivors:+-i "$survivors"} "$@"
+}
+
+query_cards() {
+  nvidia nvidia-csv "--query-gpu=$nvidia_fields" --format=csv
   # An old driver refuses the whole query over one field, and has its XML.
-  [ $? = 2 ] || said Enabled && detail=yes
-  said GPU- || return
-  run nvidia-apps "$1" nvidia-smi ${1:+-i "$1"} "--query-compute-apps=$nvidia_app_fields" --format=csv
-  run nvidia-csv "$1" nvidia-smi ${1:+-i "$1"} "--query-gpu=$nvidia_recovery_fields" --format=csv
-  run nvidia-csv "$1" nvidia-smi ${1:+-i "$1"} "--query-remapped-rows=$nvidia_remap_fields" --format=csv
-  return 0
+  [ $? = 2 ] || said Enabled && needs_xml=yes
+  said GPU- && has_cards=yes
 }
 
 ask_nvidia_smi() {
-  detail= survivors=
   # Older drivers give up the report at a lost card, yet still list the others.
-  if ! query_nvidia && said 'device handle'; then
+  if ! query_cards && said 'device handle'; then
     run nvidia-list '' nvidia-smi -L
     while read -r line; do
       case $line in GPU*'(UUID: GPU-'*')') line=${line##*UUID: }; survivors=$survivors${survivors:+,}${line%?} ;; esac
     done <"$out"
-    [ -n "$survivors" ] && query_nvidia "$survivors"
+    [ -n "$survivors" ] && query_cards
   fi
-  [ -n "$detail" ] || return
-  [ -n "$survivors" ] || run nvidia-list '' nvidia-smi -L
-  run nvidia-xml "$survivors" nvidia-smi ${survivors:+-i "$survivors"} -q -x
+  [ -n "$has_cards" ] && nvidia nvidia-apps "--query-compute-apps=$nvidia_app_fields" --format=csv
+  [ -n "$needs_xml" ] || return
+  [ -n "$survivors" ] || nvidia nvidia-list -L
+  nvidia nvidia-xml -q -x
 }
 
 nvidia_job() {
+  has_cards= needs_xml= survivors=
   set -- "$root"/proc/driver/nvidia/gpus/*/information
   [ -e "$1" ] && run nvidia-proc '' cat "$@"
   if [ -z "$python" ] || { ! run nvml '' ask_nvml && discard; }; then
     has nvidia-smi || return
     ask_nvidia_smi
   fi
-  [ -d "$root/sys/module/nvidia_vgpu_vfio" ] && has nvidia-smi && run nvidia-vgpu '' nvidia-smi vgpu -q
   trace_processes
+  if [ -n "$has_cards" ]; then
+    nvidia nvidia-csv "--query-gpu=$nvidia_recovery_fields" --format=csv
+    nvidia nvidia-csv "--query-remapped-rows=$nvidia_remap_fields" --format=csv
+  fi
+  [ -d "$root/sys/module/nvidia_vgpu_vfio" ] && has nvidia-smi && run nvidia-vgpu '' nvidia-smi vgpu -q
+  name_users
 }
 
 # Two vendors ship an xpu-smi. With no arguments Kunlunxin's prints its table, and Intel's its help.
@@ -155,6 +167,7 @@ xpu_job() {
     run kunlunxin-query '' "$xpu" -q
   fi
   trace_processes
+  name_users
 }
 
 amd_job() {
@@ -162,6 +175,7 @@ amd_job() {
   run amd-static '' amd-smi static --json
   run amd-processes '' amd-smi process --json
   trace_processes
+  name_users
 }
 
 libvirt_job() {
