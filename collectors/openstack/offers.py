@@ -6,7 +6,7 @@ from gpudrift.collectors.openstack.answers import Answers
 from gpudrift.collectors.openstack.commands import command
 from gpudrift.collectors.openstack.devices import VGPU_LEDGER, vendor_of
 from gpudrift.collectors.openstack.nova import Nova
-from gpudrift.collectors.openstack.placement import Holding, Stock, Tree
+from gpudrift.collectors.openstack.placement import Holding, Placement, Stock, Tree
 from gpudrift.collectors.openstack.records import Service
 from gpudrift.model.hardware import DeviceKind
 from gpudrift.model.ledger import Claim, Fence, FencedBy, Host, HostState, Offer
@@ -15,13 +15,17 @@ OUR_MARK = "gpudrift:"
 ONE_TIME_USE = "HW_PCI_ONE_TIME_USE"
 
 
-def host_of(tree: Tree, nova: Nova) -> Host:
+def host_of(tree: Tree, nova: Nova, has_gpus: bool) -> Host:
     reading, said = nova.answers.reading, nova.service(tree.name)
     if not said:
         if nova.has_left(tree):
             proof = reading.proof(nova.answers.given["services"], "no service has this host", command("services"))
             return Host(tree.name, proof, HostState.GONE, "no compute service")
-        return Host(tree.name, reading.proof(tree.reply, tree.name, command("providers", "--name", tree.name)))
+        return Host(
+            tree.name,
+            reading.proof(tree.reply, tree.name, command("providers", "--name", tree.name)),
+            has_gpus=has_gpus,
+        )
     service = said.record
     return Host(
         tree.name,
@@ -30,6 +34,7 @@ def host_of(tree: Tree, nova: Nova) -> Host:
         ", ".join(filter(None, (service.status, service.state))),
         aliases=(service.host,) if service.host != tree.name and nova.service_is_own(tree.name) else (),
         fence=fence_of(service),
+        has_gpus=has_gpus,
     )
 
 
@@ -43,7 +48,8 @@ def fence_of(service: Service) -> Fence | None:
     return Fence(FencedBy.LEDGER if reason.startswith("AUTO:") else FencedBy.PERSON, reason)
 
 
-def offers_of(tree: Tree, answers: Answers) -> Iterator[Offer]:
+def offers_of(tree: Tree, placement: Placement) -> Iterator[Offer]:
+    answers = placement.answers
     # A card is function 0, so a bus with vGPU providers on other functions is that of an SR-IOV card's VFs.
     mediated = [stock.address for stock in tree.stocks if stock.address and stock.ledger == VGPU_LEDGER]
     vf_buses = {address[:-5] for address in mediated if not address.endswith(".0")}
@@ -64,8 +70,7 @@ def offers_of(tree: Tree, answers: Answers) -> Iterator[Offer]:
             devices=1 if stock.address else stock.inventory.total if stock.inventory else stock.capacity,
             # A summary's 0 is what is left after the reservation, which says nothing of the total.
             capacity=stock.capacity or None,
-            # The count and the holders come from two requests, so they may differ on a healthy cloud.
-            used=stock.used if stock.provider in tree.unread_holders else None,
+            used=_used(stock, tree, placement),
             fence=_reservation(stock, answers),
             passthrough=True,
             mediated=is_vgpu,
@@ -77,6 +82,13 @@ def claim_of(holding: Holding, answers: Answers) -> Claim:
     raw = f"{holding.consumer} holds {stock.resource_class}={holding.units} on {stock.provider_name}"
     proof = answers.reading.proof(holding.reply, raw, command("consumer", holding.consumer))
     return Claim(stock.node, stock.ledger, stock.id, holding.consumer, proof, units=holding.units)
+
+
+def _used(stock: Stock, tree: Tree, placement: Placement) -> int | None:
+    if stock.provider in tree.unread_holders:
+        return stock.used
+    # The count and the holders come from two requests, so they may differ on a healthy cloud.
+    return None if placement.held[stock.provider, stock.resource_class] else 0
 
 
 def _reservation(stock: Stock, answers: Answers) -> Fence | None:

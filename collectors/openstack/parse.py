@@ -26,8 +26,8 @@ def parse(reading: Reading) -> Facts:
     owners = Owners(placement, nova)
     trees = [tree for tree in placement.trees.values() if tree.name in owners.gpu_nodes or _may_have_gpus(tree)]
     facts = Facts(
-        hosts=[host_of(tree, nova) for tree in trees],
-        offers=[offer for tree in trees for offer in offers_of(tree, answers) if offer.devices <= POOL_DEVICES],
+        hosts=[host_of(tree, nova, tree.name in owners.gpu_nodes) for tree in trees],
+        offers=[offer for tree in trees for offer in offers_of(tree, placement) if offer.devices <= POOL_DEVICES],
         claims=[claim_of(holding, answers) for holdings in placement.holdings.values() for holding in holdings],
         owners=owners.all,
         clues=list(_clues(nova)),

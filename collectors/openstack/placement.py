@@ -1,6 +1,6 @@
 """Placement's side of a reading: each compute node's GPU stock, and who holds it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -68,6 +68,7 @@ class Placement:
             self._take_stock(tree)
         self.shares = self._shares()
         self.holdings: dict[str, list[Holding]] = defaultdict(list)  # by consumer
+        self.held: Counter[tuple[str, str]] = Counter()  # by provider and class
         self._count_holdings()
 
     def stocks(self) -> Iterator[Stock]:
@@ -135,13 +136,12 @@ class Placement:
 
     def _count_holdings(self) -> None:
         stocks = {(stock.provider, stock.resource_class): stock for stock in self.stocks()}
-        counted: dict[tuple[str, str], int] = defaultdict(int)
         for consumer, shares in self.shares.items():
             for provider, (resources, reply) in shares.items():
                 for resource_class, units in resources.items():
                     if stock := stocks.get((provider, resource_class)):
                         self.holdings[consumer].append(Holding(consumer, stock, units, reply))
-                        counted[provider, resource_class] += units
+                        self.held[provider, resource_class] += units
         for key, stock in stocks.items():
-            if stock.provider not in self.answers.allocations and (stock.used is None or stock.used > counted[key]):
+            if stock.provider not in self.answers.allocations and (stock.used is None or stock.used > self.held[key]):
                 self.trees[stock.node].unread_holders.append(stock.provider)

@@ -1,0 +1,128 @@
+"""Rewrites a consumer's allocations under its generation. DELETE is never used, since it checks none."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from gpudrift.collectors.openstack.placement import Placement
+from gpudrift.collectors.openstack.records import Resources, Share
+from gpudrift.inventory.join import Inventory
+from gpudrift.inventory.source import Extent
+from gpudrift.model.facts import Topic
+from gpudrift.model.ledger import OwnerState
+from gpudrift.repairs.action import Context
+from gpudrift.repairs.openstack.base import OpenStackAction, placement_in, put_each, read, request_line
+from gpudrift.repairs.plan import Change, Plan, Step
+
+Shares = dict[str, Resources]  # by provider
+
+
+class Consumer(Struct):
+    """Placement forgets a consumer, generation and all, when it holds nothing."""
+
+    allocations: dict[str, Share]
+    consumer_generation: int | None = None
+    project_id: str | None = None
+    user_id: str | None = None
+
+    @property
+    def shares(self) -> Shares:
+        return {provider: share.resources for provider, share in self.allocations.items()}
+
+
+class AllocationAction(OpenStackAction):
+    def plan(self, context: Context) -> Plan:
+        placement = placement_in(context)
+        if not context.undoing:
+            return self._plan(context, placement)
+        changes = []
+        for done in context.undoing.changes:
+            uuid, current = done.saved["consumer"], consumer_of(context, placement, done.saved["consumer"])
+            current.project_id, current.user_id = done.saved["project_id"], done.saved["user_id"]
+            changes.append(change_of(context, placement, uuid, current, done.old["allocations"]))
+        return Plan(
+            steps=steps_of(placement, changes),
+            changes=tuple(changes),
+            hosts=context.undoing.hosts,
+            target=context.undoing.target,
+            affected=("The drift that was repaired comes back.",),
+            holds="Yes.",
+        )
+
+    def _plan(self, context: Context, placement: Placement) -> Plan:
+        raise NotImplementedError
+
+    def apply(self, context: Context, plan: Plan) -> None:
+        put_each(context, self.service, [_request(change) for change in plan.changes])
+
+    def in_effect(self, plan: Plan, inventory: Inventory) -> bool | None:
+        source = inventory.sources[plan.source]
+        if any(source.extent(Topic.CLAIMS, host) is not Extent.WHOLE for host in plan.hosts):
+            return None
+        results: list[bool | None] = []
+        for change in plan.changes:
+            uuid = change.saved["consumer"]
+            held = sorted([c.host, c.offer, c.units] for c in source.facts.claims if c.owner == uuid)
+            owner = source.owners.get(uuid)
+            settled = owner is None or owner.state not in (OwnerState.TRANSITION, OwnerState.UNKNOWN)
+            # A server that has since moved or been deleted rightly holds something else.
+            same = settled and _runs_on(inventory, plan.source, uuid) == change.saved["runs_on"]
+            results.append(True if held == change.saved["gpus"] else False if same else None)
+        return False if False in results else None if None in results else True
+
+
+def consumer_of(context: Context, placement: Placement, uuid: str) -> Consumer:
+    if context.live:
+        return read(context, "placement", f"/allocations/{uuid}", Consumer)
+    return Consumer({provider: Share(held) for provider, (held, _) in placement.shares.get(uuid, {}).items()})
+
+
+def change_of(context: Context, placement: Placement, uuid: str, current: Consumer, new: Shares) -> Change:
+    gpus = [
+        [stock.node, stock.id, units]
+        for stock in placement.stocks()
+        if (units := new.get(stock.provider, {}).get(stock.resource_class))
+    ]
+    saved = {
+        "consumer": uuid,
+        "project_id": current.project_id,
+        "user_id": current.user_id,
+        "gpus": sorted(gpus),
+        "runs_on": _runs_on(context.snapshot.inventory, context.source, uuid),
+    }
+    version = None if current.consumer_generation is None else str(current.consumer_generation)
+    return Change(f"consumer {uuid}", {"allocations": current.shares}, {"allocations": new}, version, saved)
+
+
+def steps_of(placement: Placement, changes: Sequence[Change]) -> tuple[Step, ...]:
+    steps = []
+    for change in changes:
+        old, new = change.old["allocations"], change.new["allocations"]
+        parts = (("free", _beyond(placement, old, new)), ("record", _beyond(placement, new, old)))
+        says = " and ".join(f"{verb} {what}" for verb, what in parts if what)
+        steps.append(Step(f"For {change.record}, {says}", request_line(*_request(change))))
+    return tuple(steps)
+
+
+def _beyond(placement: Placement, ours: Shares, theirs: Shares) -> str:
+    providers = placement.answers.providers
+    return "; ".join(
+        f"{', '.join(more)} on {providers[uuid].record.name if uuid in providers else uuid}"
+        for uuid, held in ours.items()
+        if (more := [f"{name}={units}" for name, units in held.items() if theirs.get(uuid, {}).get(name) != units])
+    )
+
+
+def _runs_on(inventory: Inventory, source: str, uuid: str) -> list[str]:
+    owner = inventory.sources[source].owners.get(uuid)
+    return list(owner.hosts) if owner and owner.state is not OwnerState.GONE else []
+
+
+def _request(change: Change) -> tuple[str, dict[str, Any]]:
+    return f"/allocations/{change.saved['consumer']}", {
+        "allocations": {provider: {"resources": held} for provider, held in change.new["allocations"].items()},
+        "consumer_generation": None if change.version is None else int(change.version),
+        "project_id": change.saved["project_id"],
+        "user_id": change.saved["user_id"],
+    }
