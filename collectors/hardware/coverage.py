@@ -58,7 +58,7 @@ class Verdict:
         shared = {topic for topic in self._whole[None] if topic not in self._unknown[None]}
         if self._cards and self.is_whole(None, Topic.BUS):  # the bus shows that there is no other vendor
             shared |= {topic for topic in _TOOL_TOPICS if all(self.is_whole(each, topic) for each in self._cards)}
-        entries = [(None, shared, True)]
+        entries: list[tuple[str | None, set[Topic], bool]] = [(None, shared, True)]
         for vendor in sorted(filter(None, self._whole)):
             entries.append((vendor, {t for t in self._whole[vendor] - shared if self.is_whole(vendor, t)}, True))
         entries += [(vendor, topics, False) for vendor, topics in self._unknown.items()]

@@ -55,7 +55,8 @@ def _current_answers(replies: list[Reply]) -> list[tuple[Reply, Answer]]:
     """Most believed first. They add up, but one with a whole list of processes replaces its command's earlier ones."""
     answers = []
     replaced = set()
-    for reply in sorted(replies[::-1], key=lambda reply: _RANKS[reply.topic]):
+    latest_first = replies[::-1]
+    for reply in sorted(latest_first, key=lambda reply: _RANKS[reply.topic]):
         if reply.topic not in replaced:
             answer = read_reply(reply)
             answers.append((reply, answer))

@@ -33,7 +33,7 @@ def _read(document: Any, answer: Answer) -> None:
         listed = document.get("device_list", document.get("vf_list", [document]))
         devices = [device for device in map(_device, records(listed)) if device]
         answer.devices += [device for device in devices if device.address != INTEGRATED]
-        if isinstance(document.get("device_list"), list) and len(devices) == len(listed):
+        if "device_list" in document and isinstance(listed, list) and len(devices) == len(listed):
             answer.whole += (Topic.CARDS,)
 
 

@@ -30,8 +30,9 @@ def infer_header(text: str) -> tuple[str, int] | None:
         return None
     separator = max(",;\t", key=found[0][0].count)
     rows = [[cell.strip(' "') for cell in match[0].split(separator)] for match in found]
-    rows = [row for row in rows if len(row) >= len(rows[0])] if len(rows[0]) <= len(rows[-1]) else rows[:-1] or rows
-    shapes = [_shape(column) for column in zip(*rows, strict=False)]
+    width = min(map(len, rows[:-1] or rows))  # commas in a name widen a row, and the last may be cut off
+    rows = [row for row in rows if len(row) == width]
+    shapes = [_shape(column) for column in zip(*rows, strict=True)]
     if "uuid" not in shapes and "name" not in shapes and shapes[0] != "number":
         return None
     columns = _process_columns(shapes) if "text" in shapes else _card_columns(shapes, rows)

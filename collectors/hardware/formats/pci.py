@@ -85,7 +85,9 @@ def parse_lspci(body: str) -> Answer:
             _bind(function, line.partition(":")[2].strip())
         elif _LSPCI_STARTED.fullmatch(line) and '"' not in line:
             answer.cut_off("lspci")
-    if len(makers) == 1 and answer.devices:  # piped through grep
+    if not makers:
+        answer.whole = ()
+    elif len(makers) == 1 and answer.devices:  # piped through grep
         answer.vendors = (answer.devices[0].vendor or "",)
     _guess_vfs(answer.devices)
     return answer
