@@ -67,7 +67,7 @@ def run(selection: Selection, order: Order, choices: Choices) -> int:
 
 
 def _overall(attempts: Sequence[Attempt]) -> Outcome:
-    """A fence that took in some ledgers and was refused in others has failed: exit 4 promises that nothing was written."""
+    """A fence that only some ledgers took has failed, since a refusal promises that nothing was written."""
     outcomes = {attempt.outcome for attempt in attempts}
     if len(outcomes) > 1:
         outcomes.discard(Outcome.UNCHANGED)

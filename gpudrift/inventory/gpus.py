@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from gpudrift.inventory.book import Book
 from gpudrift.inventory.machine import Machine
 from gpudrift.inventory.seats import Pool, Seat, mig_profile, slot_key
-from gpudrift.inventory.views import hardware_view, pool_view, seat_view
+from gpudrift.inventory.views import hardware_view, member_views, pool_view, seat_view
 from gpudrift.model.findings import Finding, Severity
 from gpudrift.model.gpus import Gpu, GpuState, Process, View, ViewState
 from gpudrift.model.hardware import Device, DeviceKind
@@ -73,9 +73,8 @@ def _add_seat(rows: dict[str, _Row], machine: Machine, book: Book, seat: Seat) -
 def _add_pool(rows: dict[str, _Row], machine: Machine, book: Book, pool: Pool) -> None:
     offer = pool.offer
     if pool.members:
-        view = pool_view(book, offer)
-        for member in pool.members:
-            rows[member.key][1].append(view)
+        for key, view in member_views(machine, book, pool).items():
+            rows[key][1].append(view)
     elif machine.hardware.cards and (offer.mediated or offer.kind is not DeviceKind.CARD):
         return  # partitions that were not read lie on the cards already listed
     for slot in range(len(pool.members), offer.devices):

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from gpudrift.inventory.book import Book, memory
+from gpudrift.inventory.book import Book, memory, units
 from gpudrift.inventory.machine import Machine
 from gpudrift.inventory.presence import disproves
-from gpudrift.inventory.seats import Seat
+from gpudrift.inventory.seats import Pool, Seat
 from gpudrift.model.facts import Topic
 from gpudrift.model.gpus import Gpu, View, ViewState
 from gpudrift.model.hardware import Health, Use
@@ -55,6 +55,21 @@ def seat_view(book: Book, seat: Seat) -> View:
         if offer.memory_mib and (taken := memory(seat.claims)):
             detail += f", {taken} of {offer.memory_mib} MiB"
     return _view(book, offer, seat.claims, seat.counted, detail)
+
+
+def member_views(machine: Machine, book: Book, pool: Pool) -> dict[str, View]:
+    """By device. The holders' own processes show which devices are theirs, where all of them are seen."""
+    offer, claims = pool.offer, book.claims_on(pool.offer)
+    theirs: dict[str, list[Claim]] = {member.key: [] for member in pool.members}
+    for key, found in theirs.items() if claims else ():
+        holders = (holder for use in machine.hardware.uses_on(key) for holder in use.holders)
+        owners = {owner.id for holder in holders if (owner := book.source.owner_of(holder))}
+        found += (claim for claim in claims if claim.owner in owners)
+    in_common = pool_view(book, offer)
+    all_seen = sum(map(len, theirs.values())) == sum(claim.units or 1 for claim in claims)
+    rest_free = claims and all_seen and book.used(offer) == units(claims) and not offer.withheld
+    rest = _view(book, offer, (), False) if rest_free and len(theirs) <= offer.devices else in_common
+    return {key: _view(book, offer, found, True) if found else rest for key, found in theirs.items()}
 
 
 def pool_view(book: Book, offer: Offer, slot: int | None = None) -> View:

@@ -26,7 +26,7 @@ def _competes(book: Book, claim: Claim) -> bool:
     owner = book.owner(claim)
     if owner.state is OwnerState.DORMANT:
         return owner.kind is not OwnerKind.JOB
-    return owner.state is not OwnerState.TRANSITION
+    return owner.state not in (OwnerState.TRANSITION, OwnerState.UNKNOWN)
 
 
 def _clash(claims: Sequence[Claim]) -> bool:
