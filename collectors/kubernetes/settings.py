@@ -1,3 +1,5 @@
+import os
+
 from gpudrift.collectors.settings import Table
 
 
@@ -5,3 +7,20 @@ class KubernetesSettings(Table, frozen=True):
     name: str | None = None
     kubeconfig: str | None = None
     context: str | None = None
+    dcgm_selector: str | None = None  # the labels of dcgm-exporter's pods, to scrape them through the API server
+    dcgm_port: int = 9400
+    prometheus_url: str | None = None  # or read the same metrics from here
+    prometheus_token_env: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.kubeconfig == "":
+            raise ValueError("kubeconfig is empty: name a file, or leave the key out")
+        if self.dcgm_selector and self.prometheus_url:
+            raise ValueError("give dcgm_selector or prometheus_url, not both")
+        if not 0 < self.dcgm_port < 65536:
+            raise ValueError("dcgm_port is not a port number")
+
+
+def default_kubeconfig() -> str:
+    """Only for a source that names none. It may list several files."""
+    return os.environ.get("KUBECONFIG") or "~/.kube/config"

@@ -1,0 +1,129 @@
+"""One read of a cluster: its objects, and what their absence proves."""
+
+import shlex
+from collections.abc import Iterable, Iterator
+from typing import TypeVar, cast
+
+import msgspec
+
+from gpudrift.collectors.kubernetes.objects import kinds
+from gpudrift.collectors.kubernetes.objects.base import Object, Reference
+from gpudrift.model.reading import Problem, Proof, Reading, Reply
+
+T = TypeVar("T", bound=Object)
+
+# A reply's topic is a kind's plural, or one of these.
+SERVER = "server"  # a `Server`; only a live read has it
+METRICS = "dcgm"
+SELECTION = "selection"  # as a reply's subject: the objects were picked by name, label or namespace
+
+
+class Server(msgspec.Struct, omit_defaults=True):
+    context: str
+    address: str
+    gone: list[Reference] = []  # proven so by a fresh GET
+    notes: list[str] = []
+
+    @property
+    def identity(self) -> str:
+        return f"context {self.context} at {self.address}"
+
+
+class Cluster:
+    def __init__(self, source: str, at: float | None = None) -> None:
+        self.source = source
+        self.at = at
+        self.server: Server | None = None
+        self.kubectl = "kubectl"
+        self.problems: list[Problem] = []
+        self._objects: dict[type[Object], dict[tuple[str, str], Object]] = {}
+        self._whole: set[type[Object]] = set()
+        self._damaged: set[type[Object]] = set()
+        self._gone: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, reading: Reading) -> "Cluster":
+        cluster = cls(reading.name, reading.at)
+        for reply in reading.replies:
+            if kind := kinds.BY_PLURAL.get(reply.topic):
+                cluster.add(kind, *kinds.from_reply(kind, reply), whole=reply.subject != SELECTION)
+            elif reply.topic == SERVER:
+                cluster._take_server(reply)
+        return cluster
+
+    def _take_server(self, reply: Reply) -> None:
+        try:
+            self.server, problem = msgspec.json.decode(reply.body, type=Server), reply.problem
+        except (msgspec.DecodeError, RecursionError):
+            self.server, problem = Server("unknown", "unknown"), kinds.DAMAGED
+        self._gone = frozenset(reference.id for reference in self.server.gone)
+        self.kubectl = reply.command or self.kubectl
+        self.problems += filter(None, [problem])
+
+    def add(self, kind: type[T], objects: Iterable[T], problem: Problem | None = None, whole: bool = False) -> None:
+        """Where two files hold one object, the later version counts."""
+        known = self._objects.setdefault(kind, {})
+        for item in objects:
+            key = (item.metadata.namespace if kind.namespaced else "", item.name)
+            if key not in known or _recency(item) > _recency(known[key]):
+                known[key] = item
+        if problem:
+            self.problems.append(problem)
+            self._damaged.add(kind)
+        elif whole:
+            self._whole.add(kind)
+
+    def all(self, kind: type[T]) -> Iterator[T]:
+        """By name, so that the order of the input changes nothing."""
+        known = self._objects.get(kind, {})
+        return (cast(T, known[key]) for key in sorted(known))
+
+    def get(self, kind: type[T], name: str, namespace: str = "") -> T | None:
+        return cast(T | None, self._objects.get(kind, {}).get((namespace, name)))
+
+    def asked(self, kind: type[Object]) -> bool:
+        return kind in self._objects or kind in self._damaged
+
+    def is_damaged(self, kind: type[Object]) -> bool:
+        return kind in self._damaged
+
+    def is_whole(self, kind: type[Object]) -> bool:
+        return kind in self._whole and kind not in self._damaged
+
+    def find(self, reference: Reference) -> Object | None:
+        kind = kinds.kind_named(reference.kind, reference.api_version)
+        item = self.get(kind, reference.name, reference.namespace) if kind else None
+        return item if item and is_same(item, reference) else None
+
+    def is_unlisted(self, reference: Reference) -> bool:
+        """A whole list of its kind lacks it."""
+        kind = kinds.kind_named(reference.kind, reference.api_version)
+        return kind is not None and self.is_whole(kind) and self.find(reference) is None
+
+    def is_gone(self, reference: Reference) -> bool:
+        """Live lists are not one snapshot, so there only a fresh GET is proof."""
+        return self.is_unlisted(reference) and (self.server is None or reference.id in self._gone)
+
+    def proof(self, item: Object, raw: str = "") -> Proof:
+        return Proof(self.source, self._command(type(item), item.name, item.metadata.namespace), self.at, raw)
+
+    def proof_of_absence(self, reference: Reference) -> Proof:
+        kind = kinds.kind_named(reference.kind, reference.api_version)
+        raw = f"no {reference.kind} {reference.title}" + (f" with uid {reference.uid}" if reference.uid else "")
+        command = self._command(kind or reference.kind.lower(), reference.name, reference.namespace)
+        return Proof(self.source, command, self.at, raw if self.is_gone(reference) else "")
+
+    def _command(self, kind: type[Object] | str, name: str, namespace: str) -> str:
+        target = f"{kind if isinstance(kind, str) else kinds.resource_name(kind)}/{name}"
+        scope = f" -n {shlex.quote(namespace)}" if namespace else ""
+        return f"{self.kubectl} get {shlex.quote(target.lstrip('-'))}{scope} -o yaml"
+
+
+def is_same(item: Object, reference: Reference) -> bool:
+    """A name may have been reused. `kubectl describe` shows no uids, and there the name must do."""
+    return not (reference.uid and item.metadata.uid) or reference.uid == item.metadata.uid
+
+
+def _recency(item: Object) -> tuple[bool, int, str, bytes]:
+    metadata = item.metadata
+    return bool(metadata.uid), len(metadata.resource_version), metadata.resource_version, msgspec.json.encode(item)

@@ -1,0 +1,42 @@
+"""The Kubernetes collector. Its parts are imported on first use, since every saved file is offered to it."""
+
+import os
+from collections.abc import Iterable, Sequence
+
+from gpudrift.collectors.base import Names, Reader, Saved
+from gpudrift.collectors.kubernetes.settings import KubernetesSettings, default_kubeconfig
+from gpudrift.model.facts import Facts
+from gpudrift.model.reading import Reading, Reply
+
+_MARKS = ("apiVersion", "Annotations:", "hami.io/node-", "volcano.sh/node-")
+
+
+def detect() -> Sequence[KubernetesSettings]:
+    paths = default_kubeconfig().split(os.pathsep)
+    return [KubernetesSettings()] if any(os.path.isfile(os.path.expanduser(path)) for path in paths) else []
+
+
+def reader(settings: KubernetesSettings) -> Reader:
+    from gpudrift.collectors.kubernetes.live.reader import KubernetesReader
+
+    return KubernetesReader(settings)
+
+
+def recognise(saved: Saved) -> Sequence[Reply]:
+    if not any(mark in saved.text for mark in _MARKS) and not saved.text.startswith("No resources found"):
+        return ()
+    from gpudrift.collectors.kubernetes.saved.replies import replies_in
+
+    return replies_in(saved)
+
+
+def parse(reading: Reading) -> Facts:
+    from gpudrift.collectors.kubernetes.facts import facts_of
+
+    return facts_of(reading)
+
+
+def scrub(reading: Reading, names: Names) -> Iterable[Reply]:
+    from gpudrift.collectors.kubernetes.captures import scrubbed
+
+    return scrubbed(reading, names)

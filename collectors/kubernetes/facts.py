@@ -1,0 +1,105 @@
+"""Turns one read of a cluster into facts."""
+
+from collections.abc import Iterator
+
+from gpudrift.collectors.kubernetes.cluster import METRICS, Cluster
+from gpudrift.collectors.kubernetes.hosts import hosts
+from gpudrift.collectors.kubernetes.ledgers import dra, gpustack, gpustack_signs, hami, locks, plugin, records, volcano
+from gpudrift.collectors.kubernetes.ledgers.books import Books
+from gpudrift.collectors.kubernetes.objects.nodes import Node
+from gpudrift.collectors.kubernetes.objects.pods import Pod
+from gpudrift.collectors.kubernetes.owners import owners
+from gpudrift.model.facts import Coverage, Facts, Topic
+from gpudrift.model.ledger import ClaimState
+from gpudrift.model.reading import Problem, Proof, Reading
+from gpudrift.model.signs import Wait, WaitKind
+from gpudrift.model.text import parse_time
+
+# In this order: a plain plugin has the resources that the others leave, and locks need to know who has which.
+_LEDGERS = (hami, volcano, gpustack, dra, plugin, locks, gpustack_signs)
+_SAVE_BOTH = "Add the output of `kubectl get nodes,pods -A -o json`."
+
+
+def facts_of(reading: Reading) -> Facts:
+    if reading.failure:
+        return Facts(failed=True, problems=[reading.failure])
+    cluster = Cluster.of(reading)
+    facts = Facts(problems=cluster.problems)
+    books = Books(cluster, facts)
+    facts.latest = max(filter(None, _past_events(books)), default=None)
+    for ledger in _LEDGERS:
+        ledger.read(books)
+    _note_slow_endings(books)
+    facts.hosts += hosts(books)
+    facts.owners += owners(books, {host.name for host in facts.hosts})
+    _note_coverage(books)
+    _add_metrics(reading, facts)
+    if cluster.server:
+        facts.identity = cluster.server.identity
+        facts.notes += cluster.server.notes
+    facts.notes, facts.problems = list(dict.fromkeys(facts.notes)), list(dict.fromkeys(facts.problems))
+    return facts
+
+
+def _past_events(books: Books) -> Iterator[float | None]:
+    """A deletion timestamp lies ahead by the grace period, and a lock may be misdated, so neither counts."""
+    times = {item.metadata.creation_timestamp for item in (*books.nodes, *books.cluster.all(Pod))}
+    times.update(pod.status.start_time for pod in books.gpu_pods)
+    conditions = [*filter(None, (node.readiness for node in books.nodes))]
+    conditions += [condition for pod in books.unplaced() for condition in pod.status.conditions]
+    times.update(time for each in conditions for time in (each.last_heartbeat_time, each.last_transition_time))
+    yield from map(parse_time, times)
+    for pod in books.gpu_pods:
+        yield from (
+            records.unix_time(value) for key, value in pod.metadata.annotations.items() if key.endswith("-time")
+        )
+
+
+def _note_slow_endings(books: Books) -> None:
+    """Terminating pods that still hold GPUs. On a node that is down they wait for it by design."""
+    for claim in books.facts.claims:
+        pod = books.named[claim.owner]
+        if isinstance(pod, Pod) and pod.metadata.deletion_timestamp and claim.state is not ClaimState.REJECTED:
+            node, due = books.cluster.get(Node, claim.host), pod.metadata.deletion_timestamp
+            what, proof = (
+                f"pod {pod.title} is past its grace period",
+                books.cluster.proof(pod, f"deletionTimestamp: {due}"),
+            )
+            wait = Wait(claim.host, claim.ledger, WaitKind.CLEANUP, what, proof, parse_time(due), owner=pod.id)
+            if node and not node.is_down and not pod.has_ended and wait not in books.facts.waits[-1:]:
+                books.facts.waits.append(wait)
+
+
+def _note_coverage(books: Books) -> None:
+    cluster, facts = books.cluster, books.facts
+    if cluster.is_damaged(Node):
+        books.doubt(None, None, Topic.OFFERS)
+    elif books.nodes or cluster.is_whole(Node):
+        facts.coverage.append(Coverage((Topic.OFFERS,)))
+    else:
+        facts.problems.append(Problem("no nodes were given", _SAVE_BOTH))
+
+    if cluster.is_whole(Pod):
+        identified = all(pod.metadata.uid for pod in cluster.all(Pod))
+        proof = Proof(cluster.source, f"{cluster.kubectl} get pods -A -o wide", cluster.at)
+        facts.coverage.append(Coverage((Topic.CLAIMS, Topic.OWNERS) if identified else (Topic.CLAIMS,), proof=proof))
+        if not identified:
+            facts.notes.append("pods without a uid, as kubectl describe shows them, cannot be matched to processes")
+    elif cluster.asked(Pod):
+        books.doubt(None, None, Topic.CLAIMS, Topic.OWNERS)
+        if not cluster.is_damaged(Pod):
+            facts.problems.append(Problem("only some pods were given, picked by namespace, name or label", _SAVE_BOTH))
+    elif facts.hosts or facts.offers:
+        facts.problems.append(Problem("no pods were given, so who holds the GPUs is unknown", _SAVE_BOTH))
+    if books.nodes and not facts.hosts and not facts.problems:
+        facts.notes.append("no node offers a GPU")
+
+
+def _add_metrics(reading: Reading, facts: Facts) -> None:
+    if scrapes := [reply for reply in reading.replies if reply.topic == METRICS]:
+        from gpudrift.collectors.hardware import dcgm
+
+        seen = dcgm.parse_scrapes(reading.name, scrapes)
+        facts.devices += seen.devices
+        facts.notes += [*seen.notes, "dcgm-exporter shows no processes, and cannot prove that a card is missing"]
+        facts.problems += [reply.problem for reply in scrapes if reply.problem]

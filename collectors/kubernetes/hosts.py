@@ -1,0 +1,45 @@
+"""Nodes as hosts: ready or not, cordoned by whom, or deleted."""
+
+from collections.abc import Iterator
+
+from gpudrift.collectors.kubernetes.ledgers.books import Books
+from gpudrift.collectors.kubernetes.objects.dra import ResourceSlice
+from gpudrift.collectors.kubernetes.objects.gpustack import Devices
+from gpudrift.collectors.kubernetes.objects.keys import CORDON_MARK
+from gpudrift.collectors.kubernetes.objects.nodes import Node
+from gpudrift.model.ledger import Fence, FencedBy, Host, HostState
+
+
+def hosts(books: Books) -> Iterator[Host]:
+    cluster = books.cluster
+    offering = {offer.host for offer in books.facts.offers}
+    for node in books.nodes:
+        # Files may leave out the kind that lists a node's GPUs, so there a mere trace of GPUs says too little.
+        if node.name in offering or books.served[node.name] or (cluster.server and node.capacity):
+            yield _host(books, node)
+    records = (item for item in books.named.values() if isinstance(item, Devices | ResourceSlice))
+    gone = {node.name: node for item in records for node in item.parents() if cluster.is_gone(node)}
+    for name, node_reference in gone.items():
+        if not cluster.get(Node, name):
+            yield Host(name, cluster.proof_of_absence(node_reference), HostState.GONE, "deleted")
+
+
+def fence_of(node: Node) -> Fence | None:
+    if not node.spec.unschedulable:
+        return None
+    reason = node.metadata.annotations.get(CORDON_MARK)
+    return Fence(FencedBy.PERSON, "cordoned") if reason is None else Fence(FencedBy.US, reason)
+
+
+def _host(books: Books, node: Node) -> Host:
+    status = ("NotReady" if node.is_down else "Ready") + (",SchedulingDisabled" if node.spec.unschedulable else "")
+    addresses = node.status.addresses if node.status else ()
+    return Host(
+        node.name,
+        books.cluster.proof(node, status),
+        HostState.DOWN if node.is_down else HostState.UP,
+        status,
+        aliases=tuple(entry.address for entry in addresses if entry.address not in ("", node.name)),
+        fence=fence_of(node),
+        version=books.versions.get(node.name),
+    )

@@ -1,0 +1,1 @@
+"""One module for each ledger, over one shared read of the cluster."""

@@ -1,0 +1,182 @@
+"""The GPUStack operator: a Devices object for each node, whose status is rebuilt from pods' annotations."""
+
+import re
+from collections import defaultdict
+
+import msgspec
+from msgspec import Struct
+
+from gpudrift.collectors.kubernetes.ledgers.books import Books, claim_state, created, started
+from gpudrift.collectors.kubernetes.objects import keys, kinds
+from gpudrift.collectors.kubernetes.objects.gpustack import Accelerator, Devices, Group, Groups
+from gpudrift.collectors.kubernetes.objects.nodes import Node
+from gpudrift.collectors.kubernetes.objects.pods import Pod
+from gpudrift.model.facts import Topic
+from gpudrift.model.identifiers import device_id, parse_address
+from gpudrift.model.ledger import Claim, ClaimState, Fence, FencedBy, Offer
+from gpudrift.model.reading import Problem
+
+LEDGER = "GPUStack"
+WHOLE_CARD = 1_600_000
+_EXCLUSIVE, _SHARED, _SLICED, _PARTITIONED = 1, 2, 3, 4  # 0 is free, and 5 only makes a card visible
+_KEEPS_SLICES = ("metax", "cambricon")
+_COUNTS_CARDS = re.compile(r"[^/]+/[^.]+(?:\.shared|\.sliced|\.partitioned)?")
+
+
+class _Entry(Struct):
+    devices: Groups = msgspec.field(default_factory=Groups)
+
+
+class _Holding(Struct):
+    """What one pod has of one card."""
+
+    pod: Pod
+    mode: int
+    units: int
+    outlasts_pod: bool
+
+
+def read(books: Books) -> None:
+    cluster = books.cluster
+    for devices in cluster.all(Devices):
+        node = cluster.get(Node, devices.name)
+        groups = [group for group in devices.spec.groups if not node or _is_offered(node, group)]
+        if node:
+            _take_resources(books, node, {group.manufacturer for group in groups})
+        holdings = _holdings(books, devices) if node and groups else {}
+        states = {device_id(card.id): card for group in devices.status.groups for card in group.accelerators}
+        listed = {device_id(card.id): (group, card) for group in groups for card in group.accelerators}
+        for name, (group, card) in listed.items():
+            _offer(books, devices, group, card, states.get(name), holdings.get(name, []) if node else None)
+        for name, held in holdings.items():
+            for holding in held:
+                _claim(books, devices.name, name, holding, name in listed)
+    _note_unread(books)
+
+
+def allocation(text: str) -> list[Group]:
+    """Each container's cards. The older shape has no containers."""
+    try:
+        document = kinds.tidy(msgspec.json.decode(text, type=dict[str, object]))
+        if isinstance(document.get("groups"), list):
+            return msgspec.convert(document, Groups).groups
+        return [
+            group for entry in msgspec.convert(document, dict[str, _Entry]).values() for group in entry.devices.groups
+        ]
+    except (msgspec.DecodeError, RecursionError):
+        raise ValueError("is not a list of accelerators") from None
+
+
+def _is_offered(node: Node, group: Group) -> bool:
+    """Devices stay behind when the operator is removed, and its resources fall to 0."""
+    domain = keys.VENDOR_DOMAINS.get(group.manufacturer)
+    return not (node.status and domain) or any(n and name.startswith(domain) for name, n in node.capacity.items())
+
+
+def _take_resources(books: Books, node: Node, vendors: set[str]) -> None:
+    """A card held in one mode is reported unhealthy for the others, so these counts mean nothing as pools."""
+    domains = tuple(keys.VENDOR_DOMAINS[vendor] for vendor in vendors if vendor in keys.VENDOR_DOMAINS)
+    for resource in node.capacity:
+        if resource.startswith(domains) and _COUNTS_CARDS.fullmatch(resource):
+            books.served[node.name].setdefault(resource, LEDGER)
+
+
+def _holdings(books: Books, devices: Devices) -> dict[str, list[_Holding]]:
+    by_card = defaultdict(list)
+    for pod in books.pods_on(devices.name):
+        if keys.GPUSTACK_ALLOCATION not in pod.metadata.annotations:
+            books.expect_claim(pod, LEDGER, created(devices))
+            continue
+        try:
+            groups = allocation(pod.metadata.annotations[keys.GPUSTACK_ALLOCATION])
+        except ValueError as error:
+            if not pod.has_ended:
+                books.unreadable(devices.name, LEDGER, pod, keys.GPUSTACK_ALLOCATION, str(error))
+            continue
+        held: dict[str, _Holding] = {}
+        for group in groups:
+            for card in group.accelerators:
+                if _EXCLUSIVE <= card.mode <= _PARTITIONED:
+                    lasts = card.mode == _PARTITIONED or (card.mode == _SLICED and group.manufacturer in _KEEPS_SLICES)
+                    holding = held.setdefault(device_id(card.id), _Holding(pod, card.mode, 0, lasts))
+                    holding.units = min(WHOLE_CARD, holding.units + card.allocated)
+        for name, holding in held.items():
+            by_card[name].append(holding)
+    return by_card
+
+
+def _offer(
+    books: Books,
+    devices: Devices,
+    group: Group,
+    card: Accelerator,
+    state: Accelerator | None,
+    held: list[_Holding] | None,
+) -> None:
+    address = card.topology.pci_bus_id if card.topology else ""
+    raw = f"{card.id} {address}" + (
+        f": mode {state.mode}, remaining {state.remaining} of {WHOLE_CARD}" if state else ""
+    )
+    sick = card.status and card.status.unhealthy and held is not None
+    books.facts.offers.append(
+        Offer(
+            *(devices.name, LEDGER, device_id(card.id), books.cluster.proof(devices, raw)),
+            address=parse_address(address),
+            uuid=device_id(card.id),
+            vendor=group.manufacturer or None,
+            model=group.name or None,
+            index=card.index,
+            capacity=None,
+            used=_used(state, held) if state and held is not None else None,
+            memory_mib=group.memory or None,
+            cores=WHOLE_CARD,
+            fence=Fence(FencedBy.LEDGER, "GPUStack marks it unhealthy") if sick else None,
+            record=books.owner(devices),
+        )
+    )
+
+
+def _used(state: Accelerator, held: list[_Holding]) -> int | None:
+    """The holders that the status accounts for: one more, or fewer, than there are if its units disagree."""
+    if not all(holding.pod.is_running for holding in held):
+        return None  # versions differ on starting, terminating and finished pods
+    if not state.mode:
+        return 0
+    if state.mode != _SLICED or not held:
+        return max(1, len(held))
+    surplus = WHOLE_CARD - state.remaining - min(WHOLE_CARD, sum(holding.units for holding in held))
+    return len(held) + (surplus > 0) - (surplus < 0)
+
+
+def _claim(books: Books, host: str, name: str, holding: _Holding, listed: bool) -> None:
+    pod = holding.pod
+    if pod.has_ended:
+        if not (holding.outlasts_pod and listed):
+            return
+        books.keepers.add(pod.id)
+    proof = books.proof(pod, keys.GPUSTACK_ALLOCATION, f"{name} mode {holding.mode}, allocated {holding.units}")
+    books.facts.claims.append(
+        Claim(
+            *(host, LEDGER, name, books.owner(pod), proof, ClaimState.HELD if pod.has_ended else claim_state(pod)),
+            devices=() if listed else (name,),
+            cores=holding.units,
+            exclusive=holding.mode == _EXCLUSIVE,
+            since=started(pod),
+        )
+    )
+
+
+def _note_unread(books: Books) -> None:
+    """Without its Devices, a node of GPUStack's must not pass for one with a plain plugin."""
+    cluster = books.cluster
+    if cluster.is_damaged(Devices):
+        books.doubt(None, LEDGER, Topic.OFFERS, Topic.CLAIMS)
+    for node in books.nodes:
+        sliced = any(n and (".sliced" in name or ".partitioned" in name) for name, n in node.capacity.items())
+        labelled = node.metadata.labels.get(keys.GPUSTACK_MANAGED) == "true" and any(node.capacity.values())
+        if (sliced or (labelled and not cluster.is_whole(Devices))) and not cluster.get(Devices, node.name):
+            _take_resources(books, node, set(keys.VENDOR_DOMAINS))
+            books.doubt(node.name, LEDGER, Topic.OFFERS, Topic.CLAIMS)
+            if not cluster.is_whole(Devices) and not cluster.is_damaged(Devices):
+                fix = f"Add the output of `kubectl get {kinds.resource_name(Devices)} -o json`."
+                books.facts.problems.append(Problem("GPUStack is in use, but its Devices were not given", fix))

@@ -1,0 +1,83 @@
+"""The node lock that HAMi and Volcano hold from a bind until the device plugin has served the pod."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from gpudrift.collectors.kubernetes.ledgers import records
+from gpudrift.collectors.kubernetes.ledgers.books import Books, created
+from gpudrift.collectors.kubernetes.objects.keys import LOCKS
+from gpudrift.collectors.kubernetes.objects.nodes import Node
+from gpudrift.collectors.kubernetes.objects.pods import Pod
+from gpudrift.model.signs import Wait, WaitKind
+from gpudrift.model.text import listing, parse_time
+
+EXPIRY = 300  # the default; only the next bind clears an expired lock
+_RELEASE = 60  # ample for a plugin to let go once its pod has started
+_HEARTBEAT = 300
+_LOCK = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d))(?:,([^,]*),([^,]*))?")
+
+
+class Lock(Struct, frozen=True):
+    since: float
+    namespace: str = ""
+    pod: str = ""  # old releases and Volcano write only the time
+
+
+def parse_lock(text: str) -> Lock | None:
+    match = _LOCK.fullmatch(text)
+    since = parse_time(match[1]) if match else None
+    return Lock(since, match[2] or "", match[3] or "") if match and since is not None else None
+
+
+def read(books: Books) -> None:
+    for node in books.nodes:
+        for key, ledger in LOCKS.items():
+            if key in node.metadata.annotations and ledger in books.served[node.name].values():
+                books.facts.waits += _waits(books, node, key, ledger)
+
+
+def _waits(books: Books, node: Node, key: str, ledger: str) -> Iterator[Wait]:
+    lock, proof = parse_lock(node.metadata.annotations[key]), books.proof(node, key)
+    if lock is None or lock.since > _latest_possible(books, node) + EXPIRY:
+        fault = "is dated in the future" if lock else "cannot be parsed"
+        yield Wait(node.name, ledger, WaitKind.LOCK, f"the node lock {fault} and blocks every bind", proof, limit=None)
+        return
+    holder = books.cluster.get(Pod, lock.pod, lock.namespace)
+    waiting = [pod for pod in books.unplaced() if pod is not holder and _waits_for(books, pod, node, ledger)]
+    if not waiting:
+        return
+    # A lock that had expired before anyone came has held nobody up until then.
+    arrival = min(filter(None, map(_arrival, waiting)), default=lock.since)
+    since = arrival if arrival > lock.since + EXPIRY else lock.since
+    served = holder.status.phase != "Pending" if holder else bool(lock.pod) and books.cluster.is_whole(Pod)
+    held = f"for {lock.namespace}/{lock.pod} was not released" if served else "is still held"
+    what = f"the node lock {held} and holds up {listing((pod.title for pod in waiting), 2)}"
+    yield Wait(node.name, ledger, WaitKind.LOCK, what, proof, since, _RELEASE if served else EXPIRY)
+
+
+def _latest_possible(books: Books, node: Node) -> float:
+    """The time of the read. Saved output has none, but a ready node's last heartbeat was not long before."""
+    ready = node.readiness if not node.is_down else None
+    heartbeat = parse_time(ready.last_heartbeat_time) if ready else None
+    return books.cluster.at or (heartbeat + _HEARTBEAT if heartbeat else float("inf"))
+
+
+def _waits_for(books: Books, pod: Pod, node: Node, ledger: str) -> bool:
+    """A pod that the scheduler found no room for waits for that, and not for the lock."""
+    if chosen := _note(pod, "/vgpu-node"):
+        return chosen == node.name
+    refused = any(
+        c.reason in ("Unschedulable", "SchedulingGated") and "lock" not in c.message for c in pod.status.conditions
+    )
+    asks = any(books.served[node.name].get(resource) == ledger for resource in pod.requests())
+    return asks and not refused and not node.spec.unschedulable and node.name in books.placement.hosts(pod)
+
+
+def _arrival(pod: Pod) -> float | None:
+    return min(filter(None, (created(pod), records.unix_time(_note(pod, "/vgpu-time")))), default=None)
+
+
+def _note(pod: Pod, suffix: str) -> str:
+    return next((value for key, value in pod.metadata.annotations.items() if key.endswith(suffix)), "")

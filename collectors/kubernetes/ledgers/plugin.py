@@ -1,0 +1,112 @@
+"""Plain device plugins. The API shows only counts, so each resource is a pool."""
+
+import math
+import re
+
+from gpudrift.collectors.kubernetes.ledgers.books import Books, claim_state, started
+from gpudrift.collectors.kubernetes.objects.nodes import Node
+from gpudrift.collectors.limits import POOL_DEVICES
+from gpudrift.model.facts import Topic
+from gpudrift.model.hardware import DeviceKind
+from gpudrift.model.ledger import Claim, Offer
+from gpudrift.model.signs import BadRecord, Layout
+
+LEDGER = "device plugin"
+_NVIDIA = re.compile(r"nvidia\.com/(?:gpu|mig-([0-9][\w.-]*?))(?:\.shared)?")
+_COUNTED = {
+    "amd.com/gpu": "amd",
+    "gpu.intel.com/i915": "intel",
+    "gpu.intel.com/xe": "intel",
+    "kunlunxin.com/xpu": "kunlunxin",
+}
+
+
+def read(books: Books) -> None:
+    """Last of the ledgers: it takes the resources that no other stands behind."""
+    for node in books.nodes:
+        for resource in sorted(node.capacity.keys() - books.served[node.name].keys()):
+            if vendor := vendor_of(resource):
+                _read_pool(books, node, resource, vendor)
+
+
+def vendor_of(resource: str) -> str | None:
+    """None for a resource that counts no GPUs."""
+    return "nvidia" if _NVIDIA.fullmatch(resource) else _COUNTED.get(resource)
+
+
+def _read_pool(books: Books, node: Node, resource: str, vendor: str) -> None:
+    host, facts, labels = node.name, books.facts, node.metadata.labels
+    holders = [(pod, units) for pod in books.pods_on(host) if not pod.has_ended and (units := pod.requests()[resource])]
+    registered, allocatable = node.capacity[resource], node.allocatable(resource)
+    # A plugin that has gone leaves its resource at 0, while pods that it served keep their devices.
+    capacity = registered or sum(units for pod, units in holders if pod.is_running)
+    if not capacity:
+        return
+    books.served[host][resource] = LEDGER
+    replicas = _replicas(node, resource, capacity)
+    devices = math.ceil(capacity / replicas)
+    raw = f"{resource}: capacity {registered}, allocatable {allocatable}"
+    proof = books.cluster.proof(node, raw + (f", {replicas} replicas of each device" if replicas > 1 else ""))
+    if devices > POOL_DEVICES:
+        facts.bad_records.append(BadRecord(host, LEDGER, f"node {host} claims to have {devices} of {resource}", proof))
+        books.doubt(host, LEDGER, Topic.OFFERS, Topic.CLAIMS)
+        return
+    if not registered:
+        books.doubt(host, LEDGER, Topic.OFFERS)
+    profile = mig_profile(resource) or _single_profile(node, vendor)
+    product = labels.get("nvidia.com/gpu.product", "") if vendor == "nvidia" else ""
+    out_of_service = 0 if allocatable is None or node.is_down else max(0, capacity - allocatable)
+    facts.offers.append(
+        Offer(
+            *(host, LEDGER, resource, proof),
+            kind=DeviceKind.MIG if profile else DeviceKind.CARD,
+            vendor=vendor,
+            model=profile or product.removesuffix("-SHARED") or None,
+            devices=devices,
+            capacity=capacity,
+            withheld=math.ceil(out_of_service / replicas),
+        )
+    )
+    if profile and registered:
+        facts.layouts.append(Layout(host, DeviceKind.MIG, proof, "the device plugin", profile=profile, count=devices))
+    for pod, units in holders:
+        asked = books.cluster.proof(pod, f"nodeName: {host}, effective request {resource}: {units}")
+        facts.claims.append(
+            Claim(host, LEDGER, resource, books.owner(pod), asked, claim_state(pod), units, since=started(pod))
+        )
+
+
+def mig_profile(resource: str) -> str | None:
+    """Under the mixed strategy, the resource names it."""
+    match = _NVIDIA.fullmatch(resource)
+    return _tool_spelling(match[1]) if match and match[1] else None
+
+
+def _single_profile(node: Node, vendor: str) -> str | None:
+    """Under the single strategy, `nvidia.com/gpu` counts instances and only a label says so."""
+    labels = node.metadata.labels if vendor == "nvidia" else {}
+    profile = labels.get("nvidia.com/gpu.product", "").removesuffix("-SHARED").partition("-MIG-")[2]
+    profile = profile or labels.get("cloud.google.com/gke-gpu-partition-size", "")
+    return _tool_spelling(profile) if profile[:1].isdigit() else None
+
+
+def _tool_spelling(profile: str) -> str:
+    """A label cannot hold the `+` of `1g.10gb+me`."""
+    return profile.replace("gb.", "gb+")
+
+
+def _replicas(node: Node, resource: str, capacity: int) -> int:
+    """How many times each device is offered, by time slicing or MPS."""
+    if resource.startswith("gpu.intel.com/"):
+        cards = node.metadata.labels.get("gpu.intel.com/cards", "").count("card")
+        return capacity // cards if cards and capacity % cards == 0 else 1
+    base = resource.removesuffix(".shared")
+    if resource == base and node.capacity.get(f"{base}.shared"):
+        return 1
+    stated = node.number_label(f"{base}.replicas") or node.number_label(
+        "cloud.google.com/gke-max-shared-clients-per-gpu"
+    )
+    cards = node.number_label(f"{base}.count")
+    if not stated and cards and capacity % cards == 0:
+        return capacity // cards
+    return stated if stated and (capacity % stated == 0 or not node.capacity[resource]) else 1

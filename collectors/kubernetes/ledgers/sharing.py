@@ -1,0 +1,157 @@
+"""What HAMi and Volcano have in common: cards listed on the node, and shares of them noted on each pod."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+from msgspec import Struct
+
+from gpudrift.collectors.kubernetes.ledgers import records
+from gpudrift.collectors.kubernetes.ledgers.books import Books, claim_state, identity
+from gpudrift.collectors.kubernetes.ledgers.records import Card, Share
+from gpudrift.collectors.kubernetes.objects.nodes import Node
+from gpudrift.collectors.kubernetes.objects.pods import Pod
+from gpudrift.model.hardware import DeviceKind
+from gpudrift.model.ledger import Claim, Fence, FencedBy, Offer
+from gpudrift.model.reading import Proof
+from gpudrift.model.signs import Layout, Wait, WaitKind
+
+
+class Grant(Struct, frozen=True, gc=False):
+    """One allocation annotation. Its pod holds from the moment the scheduler writes it, bound or not."""
+
+    pod: Pod
+    key: str
+    stem: str  # names the vendor
+
+    def note(self, name: str) -> str:
+        """An annotation beside it, under the same prefix."""
+        return self.pod.metadata.annotations.get(f"{self.key.partition('/')[0]}/{name}", "")
+
+    @property
+    def since(self) -> float | None:
+        return records.unix_time(self.note("bind-time")) or records.unix_time(self.note("vgpu-time"))
+
+
+def grants_by_host(books: Books, stem_of: Callable[[str], str | None]) -> dict[str, list[Grant]]:
+    """Of pods that hold their shares, or were rejected with them."""
+    found = defaultdict(list)
+    for pod in books.gpu_pods:
+        if pod.was_rejected or not pod.has_ended:
+            for key in pod.metadata.annotations:
+                if stem := stem_of(key):
+                    grant = Grant(pod, key, stem)
+                    found[grant.note("vgpu-node")].append(grant)
+    return found
+
+
+class Register:
+    """One vendor's cards on one node, as they are entered into the books."""
+
+    def __init__(self, books: Books, ledger: str, node: Node, key: str, vendor: str, scale: int = 1) -> None:
+        self.books, self.ledger, self.node, self.key, self.vendor = books, ledger, node, key, vendor
+        self.scale = scale  # MiB in the ledger's unit of memory
+        self.cards: dict[str, Card] = {}
+        self.sizes_in_use: dict[str, dict[int, Proof]] = defaultdict(dict)  # by card: running containers' memory
+
+    def offer(self, card: Card, fence: Fence | None) -> None:
+        self.cards[card.id] = card
+        facts, host = self.books.facts, self.node.name
+        address, uuid = identity(card.id)
+        listed = f"id={card.id} count={card.count} devmem={card.devmem} devcore={card.devcore} type={card.type}"
+        mode = f" mode={card.mode}" if card.mode else ""
+        proof = self.books.proof(self.node, self.key, f"{listed}{mode} health={str(card.health).lower()}")
+        if not fence and not card.health:
+            fence = Fence(FencedBy.LEDGER, "the device plugin marks it unhealthy")
+        facts.offers.append(
+            Offer(
+                *(host, self.ledger, card.id, proof, address, uuid),
+                vendor=self.vendor,
+                model=card.type.removeprefix("NVIDIA-").removeprefix("XPU-") or None,
+                index=card.index,
+                capacity=card.count,
+                memory_mib=card.devmem * self.scale or None,
+                cores=card.devcore if card.devcore and self.vendor != "amd" else None,  # AMD's pods count another unit
+                fence=fence,
+            )
+        )
+        if self.vendor == "nvidia" and card.mode:
+            kind = DeviceKind.MIG if card.mode == "mig" else DeviceKind.CARD
+            facts.layouts.append(Layout(host, kind, proof, self.ledger, card.id))
+
+    def _claim(self, grant: Grant, shares: list[Share], slots: set[int], proof: Proof) -> None:
+        """All that one pod has of one card."""
+        pod, identifier = grant.pod, shares[0].card
+        card = self.cards.get(identifier)
+        if not card and pod.was_rejected:
+            return
+        for share in shares:
+            if card and share.memory and pod.is_running:
+                self.sizes_in_use[identifier][share.memory] = proof
+        slots = slots | {share.mig_slot for share in shares if share.mig_slot is not None}
+        # A MIG instance is bounded by its place on the card. Its rounded sizes may add up to more than the card.
+        sized = not slots and not (card and card.mode == "mig") and all(share.memory is not None for share in shares)
+        whole = card is not None and card.devcore == 100 and self.vendor == "nvidia"
+        self.books.facts.claims.append(
+            Claim(
+                *(self.node.name, self.ledger, identifier, self.books.owner(pod), proof, claim_state(pod)),
+                slots=tuple(sorted(slots)),
+                devices=() if card else (identifier,),
+                memory_mib=sum(share.memory or 0 for share in shares) * self.scale if sized else None,
+                cores=sum(share.cores or 0 for share in shares) if sized else None,
+                exclusive=bool(slots) or (sized and whole and any(share.cores == 100 for share in shares)),
+                since=grant.since,
+            )
+        )
+
+    def enter(self, grant: Grant, counted: Callable[[Pod, list[list[Share]]], Iterator[list[Share]]]) -> None:
+        """Enters a pod's claims. `counted` picks the shares that count, card by card."""
+        pod, key, slots = grant.pod, grant.key, {}
+        try:
+            containers = records.allocation(pod.metadata.annotations[key])
+            if placements := grant.note("vgpu-mig-allocations"):
+                key = f"{key.partition('/')[0]}/vgpu-mig-allocations"
+                slots = records.mig_slots(placements)
+        except ValueError as error:
+            self._unreadable(pod, key, str(error))
+            if key == grant.key:
+                return
+        if any(share.memory is None for shares in containers for share in shares):
+            self._unreadable(pod, grant.key, "has a record without its memory and cores")
+        proof = self.books.proof(pod, grant.key)
+        for shares in counted(pod, containers):
+            self._claim(grant, shares, slots.get(shares[0].card, set()), proof)
+
+    def _unreadable(self, pod: Pod, key: str, reason: str) -> None:
+        if not pod.has_ended:
+            self.books.unreadable(self.node.name, self.ledger, pod, key, reason)
+
+
+def every_container(pod: Pod, containers: list[list[Share]]) -> Iterator[list[Share]]:
+    by_card = defaultdict(list)
+    for shares in containers:
+        for share in shares:
+            by_card[share.card].append(share)
+    return iter(by_card.values())
+
+
+def note_binds(books: Books, ledger: str, host: str, grants: list[Grant]) -> None:
+    """Pods that hold shares and have not got through binding. `status.phase` outranks `bind-phase`."""
+    for grant in {grant.pod.id: grant for grant in grants}.values():
+        pod, phase = grant.pod, grant.note("bind-phase")
+        if pod.status.phase != "Pending" or pod.metadata.deletion_timestamp:
+            continue
+        if not pod.spec.node_name:
+            what = f"pod {pod.title} is allocated but not bound"
+        elif phase == "allocating":
+            what = f"pod {pod.title} is bound but still allocating"
+        else:
+            continue
+        proof = books.cluster.proof(pod, f"phase: Pending, vgpu-node: {host}, bind-phase: {phase or 'none'}")
+        books.facts.waits.append(Wait(host, ledger, WaitKind.BIND, what, proof, grant.since, owner=books.owner(pod)))
+
+
+def note_bypasses(books: Books, ledger: str, host: str, grants: list[Grant], installed: float | None = None) -> None:
+    granted = {grant.pod.id for grant in grants if grant.pod.metadata.annotations[grant.key].strip(";:,0 ")}
+    for pod in books.pods_on(host):
+        if pod.id not in granted:
+            books.expect_claim(pod, ledger, installed)

@@ -1,0 +1,46 @@
+"""Volcano vGPU: HAMi's scheme, with another field order and memory counted in blocks."""
+
+from gpudrift.collectors.kubernetes.ledgers import records, sharing
+from gpudrift.collectors.kubernetes.ledgers.books import Books
+from gpudrift.collectors.kubernetes.ledgers.sharing import Grant, Register
+from gpudrift.collectors.kubernetes.objects.keys import VOLCANO_REGISTER
+from gpudrift.collectors.kubernetes.objects.nodes import Node
+from gpudrift.model.facts import Topic
+from gpudrift.model.ledger import Fence, FencedBy
+
+LEDGER = "Volcano"
+_RESOURCES = ("volcano.sh/vgpu-number", "volcano.sh/vgpu-memory", "volcano.sh/vgpu-cores")
+
+
+def read(books: Books) -> None:
+    grants = sharing.grants_by_host(books, {"volcano.sh/vgpu-ids-new": "vgpu"}.get)
+    for node in books.nodes:
+        here = grants.get(node.name, [])
+        if VOLCANO_REGISTER in node.metadata.annotations:
+            _read_register(books, node, here)
+            sharing.note_binds(books, LEDGER, node.name, here)
+            sharing.note_bypasses(books, LEDGER, node.name, here)
+
+
+def _read_register(books: Books, node: Node, grants: list[Grant]) -> None:
+    if node.status and not node.capacity.get(_RESOURCES[0]) and all(grant.pod.has_ended for grant in grants):
+        books.facts.notes.append("Volcano annotations on nodes where its plugin offers nothing are taken as leftovers")
+        return
+    books.served[node.name][_RESOURCES[0]] = LEDGER
+    try:
+        cards = records.register(node.metadata.annotations[VOLCANO_REGISTER], records.VOLCANO_FORMS)
+    except ValueError as error:
+        books.unreadable(node.name, LEDGER, node, VOLCANO_REGISTER, str(error))
+        books.doubt(node.name, LEDGER, Topic.CLAIMS)
+        return
+    # The size of a block, gpuMemoryFactor, is not on the node. A label with the true size gives it away.
+    blocks = max((card.devmem for card in cards), default=0)
+    scale = max(1, round(node.number_label("nvidia.com/gpu.memory") / blocks)) if blocks else 1
+    register = Register(books, LEDGER, node, VOLCANO_REGISTER, "nvidia", scale)
+    lacking = [resource for resource in _RESOURCES if node.allocatable(resource) == 0 and not node.is_down]
+    outage = Fence(FencedBy.LEDGER, f"the device plugin has no allocatable {lacking[0]}") if lacking else None
+    for card in cards:
+        card.devcore = 100
+        register.offer(card, outage)
+    for grant in grants:
+        register.enter(grant, sharing.every_container)

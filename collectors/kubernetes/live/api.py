@@ -1,0 +1,169 @@
+"""Requests to one API server, whose context and address are pinned by the first of them."""
+
+import threading
+from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import quote
+
+import msgspec
+from msgspec import Struct
+
+from gpudrift.collectors.kubernetes.objects import kinds
+from gpudrift.collectors.kubernetes.objects.base import Object
+from gpudrift.collectors.kubernetes.settings import KubernetesSettings, default_kubeconfig
+from gpudrift.collectors.transports.deadline import Deadline
+from gpudrift.model.errors import SourceError
+from gpudrift.model.reading import Problem
+
+if TYPE_CHECKING:
+    from gpudrift.collectors.kubernetes.live.kubeconfig import Connection
+    from gpudrift.collectors.transports.http import Response
+
+T = TypeVar("T", bound=Object)
+Shape = TypeVar("Shape")
+
+SERVICE = "the API server"
+PAGE_SIZE = 500
+_LIST_ATTEMPTS = 3
+# Leaves specs on the server. One that cannot do this sends whole objects.
+_METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
+
+
+class Unserved(SourceError):
+    """The cluster does not have this kind."""
+
+
+class _Paging(Struct):
+    token: str = msgspec.field(default="", name="continue")
+
+
+class _Page(Struct):
+    kind: str
+    metadata: _Paging
+    items: list[msgspec.Raw] | None
+
+
+class _Status(Struct):
+    kind: str = ""
+    reason: str = ""
+    message: str = ""
+
+
+class Api:
+    def __init__(self, settings: KubernetesSettings) -> None:
+        self._settings = settings
+        self.context = settings.context
+        self.address: str | None = None
+        self.versions: dict[str, list[str]] = {}  # that each group is served in, once discovered
+        self._connection: Connection | None = None
+        self._connecting = threading.Lock()
+
+    def close(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection:
+            connection.client.close()
+
+    def send(self, method: str, path: str, deadline: Deadline, **options: Any) -> "Response":
+        """Credentials are kept until they stop working, and then read again."""
+        from gpudrift.collectors.transports.http import send
+
+        for may_be_stale in (self._connection is not None, False):
+            connection = self._connect(deadline)
+            try:
+                response = send(
+                    connection.client, SERVICE, method, path, deadline, extensions=connection.extensions, **options
+                )
+            except SourceError:
+                if deadline.left():  # perhaps a client certificate has expired, which fails the handshake
+                    self._connection = None
+                raise
+            except RuntimeError:
+                raise SourceError("the connection was closed") from None
+            if response.status != 401:
+                return response
+            self._connection = None
+            if not may_be_stale:
+                break
+        fix = "Log in again, until `kubectl get nodes` works on this context."
+        raise SourceError(f"{SERVICE} rejects the credentials, which may have expired (401)", fix)
+
+    def _connect(self, deadline: Deadline) -> "Connection":
+        from gpudrift.collectors.kubernetes.live.kubeconfig import Kubeconfig
+
+        with self._connecting:
+            if connection := self._connection:
+                return connection
+            kubeconfig = Kubeconfig(self._settings.kubeconfig or default_kubeconfig(), self.context)
+            if self.address not in (None, kubeconfig.address):
+                raise SourceError(f"context {self.context} now names another cluster", "Start gpudrift again.")
+            self.context, self.address = kubeconfig.context, kubeconfig.address
+            self._connection = connection = kubeconfig.connect(deadline)
+            return connection
+
+    def get(self, path: str, shape: type[Shape], doing: str, deadline: Deadline) -> Shape:
+        return decoded(self.send("GET", path, deadline), shape, doing)
+
+    def path(self, kind: type[Object], namespace: str = "", name: str = "") -> str:
+        version = next((each for each in kind.versions if each in self.versions.get(kind.group, ())), kind.versions[0])
+        parts = ("apis", kind.group) if kind.group else ("api",)
+        scope = ("namespaces", namespace) if namespace and kind.namespaced else ()
+        return "".join(f"/{quote(part, safe='')}" for part in (*parts, version, *scope, kind.plural, name) if part)
+
+    def fetch(self, kind: type[T], name: str, namespace: str, deadline: Deadline) -> T | None:
+        """None only if the server says in so many words that it is gone."""
+        if name in ("", ".", ".."):
+            raise SourceError(f"a reference to one of the {kind.plural} has no usable name")
+        response = self.send("GET", self.path(kind, namespace, name), deadline)
+        if response.status == 404 and status_of(response).reason == "NotFound":
+            return None
+        objects, problem = kinds.decode(kind, [decoded(response, msgspec.Raw, f"get {kind.plural}")])
+        if problem:
+            raise SourceError(problem.cause, problem.fix)
+        return objects[0]
+
+    def list_all(self, kind: type[T], deadline: Deadline, **query: str) -> tuple[list[T], Problem | None]:
+        """What was read, and why it is not all. Each page is trimmed before the next is asked for."""
+        headers = {"Accept": _METADATA_ONLY if kind.__struct_fields__ == ("metadata",) else "application/json"}
+        objects: list[T] = []
+        problem, token, attempts = None, "", 1
+        while True:
+            paging = {"limit": str(PAGE_SIZE)} | ({"continue": token} if token else {})
+            try:
+                response = self.send("GET", self.path(kind), deadline, params=query | paging, headers=headers)
+                # The token that comes with a 410 would go on from another snapshot.
+                if response.status == 410 and attempts < _LIST_ATTEMPTS:
+                    objects, problem, token, attempts = [], None, "", attempts + 1
+                    continue
+                page = decoded(response, _Page, f"list {kind.plural}")
+            except SourceError as error:
+                if not objects:
+                    raise
+                return objects, Problem(error.cause, error.fix)
+            more, trouble = kinds.decode(kind, page.items or ())
+            objects, problem, token = objects + more, problem or trouble, page.metadata.token
+            if not token:
+                return objects, problem
+
+
+def status_of(response: "Response") -> _Status:
+    """Errors are not always JSON, and then say nothing."""
+    try:
+        status = msgspec.json.decode(response.text, type=_Status)
+    except (msgspec.DecodeError, RecursionError):
+        return _Status()
+    return status if status.kind == "Status" else _Status()
+
+
+def decoded(response: "Response", shape: type[Shape], doing: str) -> Shape:
+    """`doing` is a verb and its object: "list pods"."""
+    if response.status == 403:
+        raise SourceError(f"this account may not {doing} (403)", "Bind it to the role in deploy/kubernetes/.")
+    if response.status == 404:
+        raise Unserved(f"{SERVICE} cannot {doing} (404)", "Check that the address is that of a Kubernetes cluster.")
+    if not 200 <= response.status < 300:
+        answer = f"{response.status} {status_of(response).reason}".strip()
+        raise SourceError(f"{SERVICE} failed to {doing} ({answer})", "Check `kubectl get --raw /readyz?verbose`.")
+    try:
+        return msgspec.json.decode(response.text, type=shape)
+    except (msgspec.DecodeError, RecursionError):
+        cause = f"{SERVICE} answered with garbage or a cut-off reply when asked to {doing}"
+        raise SourceError(cause, "Check the server's address, and any proxy before it.") from None

@@ -1,0 +1,163 @@
+"""One read of a cluster: a list of each kind that is in use, then a GET of whatever the lists lack."""
+
+import os
+import shlex
+import time
+from collections.abc import Sequence
+
+import msgspec
+from msgspec import Struct
+
+from gpudrift.collectors.base import Reader, Request
+from gpudrift.collectors.kubernetes import relations
+from gpudrift.collectors.kubernetes.cluster import SERVER, Cluster, Server, is_same
+from gpudrift.collectors.kubernetes.live.api import Api, Unserved
+from gpudrift.collectors.kubernetes.objects import kinds
+from gpudrift.collectors.kubernetes.objects.base import Object
+from gpudrift.collectors.kubernetes.objects.dra import ResourceClaim, ResourceSlice
+from gpudrift.collectors.kubernetes.objects.gpustack import (
+    WORKER_API,
+    APIService,
+    Deployment,
+    Devices,
+    Instance,
+    InstanceType,
+    ModelDeployment,
+    ReplicaSet,
+    Service,
+)
+from gpudrift.collectors.kubernetes.objects.nodes import Node
+from gpudrift.collectors.kubernetes.objects.pods import Pod
+from gpudrift.collectors.kubernetes.placement import trim_labels
+from gpudrift.collectors.kubernetes.settings import KubernetesSettings
+from gpudrift.collectors.transports.deadline import Deadline
+from gpudrift.model.errors import SourceError
+from gpudrift.model.reading import Problem, Reading, Reply
+
+MOST_LOOKUPS = 500
+
+
+class _Version(Struct):
+    version: str
+
+
+class _Group(Struct):
+    name: str
+    versions: list[_Version]
+
+
+class _Groups(Struct):
+    groups: list[_Group]
+
+
+class KubernetesReader(Reader):
+    kind = "kubernetes"
+
+    def __init__(self, settings: KubernetesSettings) -> None:
+        self.settings = settings
+        self.name = settings.name or settings.context or "kubernetes"
+        self.api = Api(settings)
+
+    def read(self, request: Request) -> Reading:
+        at = time.time()
+        replies = _Read(self, request.deadline).replies(at)
+        if self.settings.dcgm_selector or self.settings.prometheus_url:
+            from gpudrift.collectors.kubernetes.live.metrics import scrape
+
+            replies += scrape(self.api, self.settings, self.kubectl, request.deadline)
+        name = self.settings.name or self.api.context or self.name
+        return Reading(name, "kubernetes", tuple(replies), at, time.time() - at)
+
+    def close(self) -> None:
+        self.api.close()
+
+    @property
+    def kubectl(self) -> str:
+        """How an operator reaches the same cluster."""
+        named = ("--kubeconfig", os.path.expanduser(self.settings.kubeconfig)) if self.settings.kubeconfig else ()
+        return shlex.join(("kubectl", *named, "--context", self.api.context or ""))
+
+
+class _Read:
+    def __init__(self, reader: KubernetesReader, deadline: Deadline) -> None:
+        self.reader, self.api, self.deadline = reader, reader.api, deadline
+        # Only discovery tells a group that is not installed from one that is forbidden.
+        groups = self.api.get("/apis", _Groups, "list its APIs", deadline).groups
+        self.api.versions = {group.name: [each.version for each in group.versions] for group in groups}
+        self.server = Server(self.api.context or "", self.api.address or "")
+        self.cluster = Cluster(reader.name)
+        self.problems: dict[type[Object], Problem | None] = {}
+
+    def replies(self, at: float) -> list[Reply]:
+        self._list_all()
+        unconfirmed = self._confirm_absences()
+        trim_labels(self.cluster.all(Node), self.cluster.all(Pod))
+        kubectl = self.reader.kubectl
+        replies = [Reply(SERVER, msgspec.json.encode(self.server).decode(), kubectl, at, problem=unconfirmed)]
+        for kind in filter(self.cluster.asked, kinds.KINDS):
+            command = f"{kubectl} get {kinds.resource_name(kind)} -A -o json"
+            body = kinds.encode(self.cluster.all(kind))
+            replies.append(Reply(kind.plural, body, command, at, problem=self.problems.get(kind)))
+        return replies
+
+    def _list_all(self) -> None:
+        self._keep(Node, *self.api.list_all(Node, self.deadline))  # without nodes, nothing can be said
+        self._list(Pod)
+        if self._serves(ResourceSlice):
+            self._list(ResourceSlice, ResourceClaim)
+        if self._serves(Devices):
+            self._list(Devices, Service, ReplicaSet, Deployment, Instance, ModelDeployment, InstanceType)
+            try:
+                self.cluster.add(APIService, filter(None, [self.api.fetch(APIService, WORKER_API, "", self.deadline)]))
+            except SourceError as error:
+                self._fail(APIService, error)
+        elif any(_has_replica_set(pod) and pod.touches_gpus for pod in self.cluster.all(Pod)):
+            self._list(ReplicaSet, Deployment)
+
+    def _serves(self, kind: type[Object]) -> bool:
+        served = self.api.versions.get(kind.group)
+        if served and not set(served) & set(kind.versions):
+            cause = f"{kind.group} is served only as {', '.join(served)}, which gpudrift cannot read"
+            self._fail(kind, SourceError(cause, "Upgrade whichever of the two is older."))
+            return False
+        return bool(served)
+
+    def _list(self, *wanted: type[Object]) -> None:
+        for kind in wanted:
+            try:
+                self._keep(kind, *self.api.list_all(kind, self.deadline))
+            except SourceError as error:
+                if isinstance(error, Unserved) and kind in (Instance, ModelDeployment, InstanceType):
+                    self.server.notes.append(f"this version of GPUStack has no {kind.plural}")
+                else:
+                    self._fail(kind, error)
+
+    def _keep(self, kind: type[Object], objects: Sequence[Object], problem: Problem | None) -> None:
+        self.cluster.add(kind, objects, problem, whole=True)
+        self.problems[kind] = problem
+
+    def _fail(self, kind: type[Object], error: SourceError) -> None:
+        self._keep(kind, (), Problem(error.cause, error.fix))
+
+    def _confirm_absences(self) -> Problem | None:
+        """An object made between two lists turns up here, and one that is gone is proven so."""
+        references, problem = relations.unlisted(self.cluster), None
+        for reference in references[:MOST_LOOKUPS]:
+            kind = kinds.kind_named(reference.kind, reference.api_version)
+            assert kind
+            try:
+                item = self.api.fetch(kind, reference.name, reference.namespace, self.deadline)
+            except SourceError as error:
+                problem = problem or Problem(error.cause, error.fix)
+                continue
+            self.cluster.add(kind, filter(None, [item]))
+            if not item or not is_same(item, reference):
+                self.server.gone.append(reference)
+        if len(references) > MOST_LOOKUPS:
+            cause = f"more than {MOST_LOOKUPS} owners seem to be gone, and only that many were checked"
+            return Problem(cause, "Check that kube-controller-manager is running.")
+        return problem
+
+
+def _has_replica_set(pod: Pod) -> bool:
+    return any(owner.kind == "ReplicaSet" for owner in pod.metadata.owner_references)

@@ -1,0 +1,126 @@
+"""What all objects share."""
+
+import re
+from decimal import Decimal
+from functools import lru_cache
+from typing import ClassVar
+
+from msgspec import Struct
+
+_QUANTITY = re.compile(r"\+?([0-9]{1,20}(?:\.[0-9]{0,9})?)(?:([kMGTPE])|([KMGTPE])i|[eE]\+?([0-9]{1,2})|(m))?")
+
+
+class Part(Struct, rename="camel", omit_defaults=True, gc=False):
+    pass
+
+
+class Reference(Part):
+    """Names an object. Without a uid it stands for whichever object has that name."""
+
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    api_version: str = ""
+    namespace: str = ""
+
+    @property
+    def id(self) -> str:
+        return self.uid or f"{self.kind}/{self.title}"
+
+    @property
+    def title(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+class Metadata(Part):
+    name: str
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    creation_timestamp: str = ""
+    deletion_timestamp: str = ""
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: list[Reference] = []
+
+
+class Condition(Part):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: str = ""
+    last_heartbeat_time: str = ""
+
+
+class Taint(Part):
+    key: str = ""
+    value: str = ""
+    effect: str = ""
+
+    @property
+    def repels(self) -> bool:
+        return self.effect in ("NoSchedule", "NoExecute")
+
+
+class Object(Part):
+    """Each subclass is named after its kind."""
+
+    group: ClassVar[str] = ""
+    versions: ClassVar[tuple[str, ...]] = ("v1",)  # best first
+    plural: ClassVar[str]
+    namespaced: ClassVar[bool] = True
+
+    metadata: Metadata
+
+    def trim(self) -> None:
+        """Drops the map entries and list items that are never read. ValueError if one that is read is malformed."""
+        self.metadata.labels, self.metadata.annotations = {}, {}
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+    @property
+    def title(self) -> str:
+        return f"{self.metadata.namespace}/{self.name}" if self.namespaced else self.name
+
+    @property
+    def id(self) -> str:
+        return self.metadata.uid or f"{type(self).__name__}/{self.title}"
+
+    @classmethod
+    def reference_to(cls, name: str, namespace: str = "", uid: str = "") -> Reference:
+        version = f"{cls.group}/{cls.versions[0]}".lstrip("/")
+        return Reference(cls.__name__, name, uid, version, namespace if cls.namespaced else "")
+
+    def parents(self) -> list[Reference]:
+        """Its owners. It is an orphan only when all of them are gone."""
+        return [
+            Reference(
+                owner.kind,
+                owner.name,
+                owner.uid,
+                owner.api_version,
+                "" if owner.kind == "Node" else self.metadata.namespace,
+            )
+            for owner in self.metadata.owner_references
+        ]
+
+    def node_parent(self, name: str) -> list[Reference]:
+        """For a record of one node's devices, which may lack the reference or name another owner."""
+        named = [owner for owner in Object.parents(self) if owner.kind == "Node"]
+        return named or [Reference("Node", name, api_version="v1")]
+
+
+@lru_cache(maxsize=4096)
+def amount(quantity: str) -> int:
+    """The server respells numbers: 1600000 comes back as `1600k`."""
+    match = _QUANTITY.fullmatch(quantity.strip())
+    if not match:
+        raise ValueError("a quantity is not a number")
+    number, decimal, binary, exponent, milli = match.groups()
+    if decimal or binary:
+        scale: int = 1000 ** ("kMGTPE".index(decimal) + 1) if decimal else 1024 ** ("KMGTPE".index(binary) + 1)
+        return int(Decimal(number) * scale)
+    return int(Decimal(number).scaleb(-3 if milli else int(exponent or 0)))

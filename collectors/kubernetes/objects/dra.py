@@ -1,0 +1,157 @@
+# ruff: noqa: RUF012 (msgspec makes a fresh list or dict for each default)
+"""`resource.k8s.io`. One shape covers v1, v1beta2 and v1beta1."""
+
+from typing import ClassVar
+
+from msgspec import field
+
+from gpudrift.collectors.kubernetes.objects.base import Object, Part, Reference, Taint, amount
+from gpudrift.collectors.kubernetes.objects.pods import NodeSelector, Pod
+
+_VERSIONS = ("v1", "v1beta2", "v1beta1")
+_ATTRIBUTES = {"type", "uuid", "parentUUID", "productName", "profile", "pciBusID", "pcieBusID", "pciAddress"}
+
+
+def is_gpu_driver(name: str) -> bool:
+    """Also true of the device classes that such a driver installs."""
+    return name.startswith(("gpu.", "mig.", "vfio.gpu."))
+
+
+class Attribute(Part):
+    string: str = ""
+
+
+class Capacity(Part):
+    value: str = "0"
+
+
+class SliceDevice(Part):
+    name: str = ""
+    attributes: dict[str, Attribute] = {}
+    capacity: dict[str, Capacity] = {}
+    taints: list[Taint] = []
+    allow_multiple_allocations: bool = False
+    basic: "SliceDevice | None" = None  # v1beta1 nests all but the name here
+
+    def attribute(self, *names: str) -> str:
+        return next((self.attributes[name].string for name in names if name in self.attributes), "")
+
+    def trimmed(self) -> "SliceDevice":
+        body = self.basic or self
+        attributes = {key.rpartition("/")[2]: value for key, value in body.attributes.items()}
+        memory = body.capacity.get("memory")
+        return SliceDevice(
+            self.name,
+            {key: value for key, value in attributes.items() if key in _ATTRIBUTES},
+            {"memory": Capacity(str(amount(memory.value)))} if memory else {},
+            body.taints,
+            body.allow_multiple_allocations,
+        )
+
+
+class Pool(Part):
+    name: str
+    generation: int = 0
+    resource_slice_count: int = 1
+
+
+class SliceSpec(Part):
+    driver: str
+    pool: Pool
+    node_name: str = ""
+    devices: list[SliceDevice] = []
+
+
+class ResourceSlice(Object):
+    group: ClassVar[str] = "resource.k8s.io"
+    versions: ClassVar[tuple[str, ...]] = _VERSIONS
+    plural: ClassVar[str] = "resourceslices"
+    namespaced: ClassVar[bool] = False
+
+    spec: SliceSpec
+
+    def trim(self) -> None:
+        Object.trim(self)
+        self.spec.devices = [device.trimmed() for device in self.spec.devices if is_gpu_driver(self.spec.driver)]
+
+    def parents(self) -> list[Reference]:
+        return self.node_parent(self.spec.node_name) if self.spec.node_name else []
+
+
+class Request(Part):
+    device_class_name: str = ""
+    count: int = 1
+    exactly: "Request | None" = None  # v1beta1 has no such wrapper
+    first_available: "list[Request]" = []
+
+
+class Requests(Part):
+    requests: list[Request] = []
+
+
+class ClaimSpec(Part):
+    devices: Requests = field(default_factory=Requests)
+
+
+class Result(Part):
+    driver: str = ""
+    pool: str = ""
+    device: str = ""
+    admin_access: bool = False
+
+
+class Results(Part):
+    results: list[Result] = []
+
+
+class Allocation(Part):
+    devices: Results = field(default_factory=Results)
+    node_selector: NodeSelector | None = None
+
+
+class Consumer(Part):
+    resource: str = ""
+    name: str = ""
+    uid: str = ""
+
+
+class ClaimStatus(Part):
+    allocation: Allocation | None = None
+    reserved_for: list[Consumer] = []
+
+
+class ResourceClaim(Object):
+    group: ClassVar[str] = "resource.k8s.io"
+    versions: ClassVar[tuple[str, ...]] = _VERSIONS
+    plural: ClassVar[str] = "resourceclaims"
+
+    spec: ClaimSpec = field(default_factory=ClaimSpec)
+    status: ClaimStatus = field(default_factory=ClaimStatus)
+
+    def trim(self) -> None:
+        Object.trim(self)
+        self.metadata.owner_references = []
+        requests = (request.exactly or (*request.first_available, request)[0] for request in self.spec.devices.requests)
+        self.spec.devices.requests = [request for request in requests if is_gpu_driver(request.device_class_name)]
+        if allocation := self.status.allocation:
+            allocation.devices.results = [
+                result for result in allocation.devices.results if is_gpu_driver(result.driver)
+            ]
+            for term in allocation.node_selector.node_selector_terms if allocation.node_selector else ():
+                term.match_expressions = []
+
+    @property
+    def results(self) -> list[Result]:
+        """The GPUs that it holds. Admin access, as for monitoring, takes nothing from others."""
+        results = self.status.allocation.devices.results if self.status.allocation else []
+        return [result for result in results if not result.admin_access]
+
+    @property
+    def node_name(self) -> str | None:
+        selector = self.status.allocation and self.status.allocation.node_selector
+        terms = selector.node_selector_terms if selector else []
+        return next((name for term in terms for rule in term.match_fields for name in rule.values), None)
+
+    def pods(self) -> list[Reference]:
+        users = (user for user in self.status.reserved_for if user.resource == "pods")
+        return [Pod.reference_to(user.name, self.metadata.namespace, user.uid) for user in users]

@@ -1,0 +1,64 @@
+"""The annotations, labels and resources that are read. No other is kept."""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+
+from gpudrift.collectors.kubernetes.objects.base import amount
+
+FIELD_MANAGER = "gpudrift"
+CORDON_MARK = "gpudrift/cordon"  # its value is the reason
+STATIC_POD_HASH = "kubernetes.io/config.hash"
+GPUSTACK_ALLOCATION = "device.gpustack.ai/accelerator.allocated"
+GPUSTACK_MANAGED = "gpustack.ai/managed"
+VOLCANO_REGISTER = "volcano.sh/node-vgpu-register"
+HAMI_PREFIXES = ("hami.io/", "4pd.io/")  # the second until 2023
+LOCKS = {"hami.io/mutex.lock": "HAMi", "4pd.io/mutex.lock": "HAMi", "hamivgpu": "Volcano"}
+# `node-register-vxpu` is no register: it maps bus ids to xpu-smi's indexes.
+HAMI_REGISTER = re.compile(r"(?:hami|4pd)\.io/node-(?:register-(?!vxpu$)([\w.-]+)|([\w.-]+)-register)")
+HAMI_ALLOCATION = re.compile(r"hami\.io/([\w.-]+)-devices-allocated|4pd\.io/(vgpu)-ids-new")
+VENDOR_DOMAINS = {
+    "nvidia": "nvidia.com/",
+    "amd": "amd.com/",
+    "intel": "gpu.intel.com/",
+    "kunlunxin": "kunlunxin.com/",
+    "ascend": "huawei.com/",
+    "hygon": "hygon.com/",
+    "iluvatar": "iluvatar.",
+    "biren": "birentech.com/",
+    "vastai": "vastaitech.com/",
+    "cambricon": "cambricon.com/",
+}
+_RESOURCES = (*VENDOR_DOMAINS.values(), "volcano.sh/vgpu-")
+
+
+def _matcher(*patterns: str) -> Callable[[str], bool]:
+    pattern = re.compile("|".join(patterns))
+    return lru_cache(maxsize=4096)(lambda key: pattern.fullmatch(key) is not None)
+
+
+is_node_annotation = _matcher(
+    HAMI_REGISTER.pattern,
+    r"(?:hami|4pd)\.io/(?:node-handshake[\w.-]*|device-cordon)",
+    *map(re.escape, (*LOCKS, VOLCANO_REGISTER, CORDON_MARK)),
+)
+is_pod_annotation = _matcher(
+    HAMI_ALLOCATION.pattern,
+    r"(?:hami\.io|4pd\.io|volcano\.sh)/(?:vgpu-(?:node|time|ids-new|mig-allocations)|bind-(?:phase|time))",
+    *map(re.escape, (GPUSTACK_ALLOCATION, STATIC_POD_HASH)),
+)
+is_gpu_label = _matcher(
+    r"nvidia\.com/(?:gpu|mig-[\w.-]+)\.(?:product|memory|replicas|count)",
+    r"gpu\.intel\.com/cards",
+    r"cloud\.google\.com/gke-(?:max-shared-clients-per-gpu|gpu-partition-size)",
+    r"kubernetes\.io/(?:os|arch)",
+    r"(?:[\w.]+\.)?gpustack\.ai/.*",
+)
+
+
+def only(entries: dict[str, str], wanted: Callable[[str], bool]) -> dict[str, str]:
+    return {key: value for key, value in entries.items() if wanted(key)}
+
+
+def gpu_resources(quantities: dict[str, str]) -> dict[str, str]:
+    return {name: str(amount(value)) for name, value in quantities.items() if name.startswith(_RESOURCES)}

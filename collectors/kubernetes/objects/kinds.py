@@ -1,0 +1,94 @@
+"""Every kind that is read, and how its objects get into and out of a reply."""
+
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+import msgspec
+
+from gpudrift.collectors.kubernetes.objects.base import Object
+from gpudrift.collectors.kubernetes.objects.dra import ResourceClaim, ResourceSlice
+from gpudrift.collectors.kubernetes.objects.gpustack import (
+    APIService,
+    Deployment,
+    Devices,
+    Instance,
+    InstanceType,
+    ModelDeployment,
+    ReplicaSet,
+    Service,
+)
+from gpudrift.collectors.kubernetes.objects.nodes import Node
+from gpudrift.collectors.kubernetes.objects.pods import Pod
+from gpudrift.model.reading import Problem, Reply
+
+T = TypeVar("T", bound=Object)
+
+KINDS: tuple[type[Object], ...] = (
+    *(Node, Pod, ResourceSlice, ResourceClaim, Devices, InstanceType, Instance, ModelDeployment),
+    *(Deployment, ReplicaSet, Service, APIService),
+)
+BY_PLURAL = {kind.plural: kind for kind in KINDS}
+DAMAGED = Problem("a stored reply is damaged", "Make the capture again.")
+_BY_NAME = {kind.__name__: kind for kind in KINDS}
+_TEXT_MAPS = {"annotations", "labels", "capacity", "allocatable", "limits", "nodeSelector", "accelerator", "memory"}
+
+
+def kind_named(name: str, api_version: str) -> type[Object] | None:
+    """Other groups reuse names such as Service and Instance, so the group must match where it is given."""
+    kind = _BY_NAME.get(name)
+    return kind if kind and (not api_version or api_version.rpartition("/")[0] == kind.group) else None
+
+
+def resource_name(kind: type[Object]) -> str:
+    """As kubectl takes it."""
+    if "v1" in kind.versions:
+        return kind.plural
+    return f"{kind.plural}.{kind.versions[0]}.{kind.group}"
+
+
+def decode(kind: type[T], items: Iterable[Any]) -> tuple[list[T], Problem | None]:
+    """The trimmed objects among raw JSON or plain data, and a problem if any had to be left out."""
+    objects, problem = [], None
+    decoder = msgspec.json.Decoder(kind)
+    for item in items:
+        try:
+            try:
+                decoded = decoder.decode(item) if isinstance(item, msgspec.Raw) else msgspec.convert(item, kind)
+            except msgspec.ValidationError:
+                plain = msgspec.json.decode(item) if isinstance(item, msgspec.Raw) else item
+                decoded = msgspec.convert(tidy(plain), kind)
+            if kind.namespaced and not decoded.metadata.namespace:
+                decoded.metadata.namespace = "default"
+            decoded.trim()
+        except (msgspec.DecodeError, ValueError, RecursionError) as error:
+            reason = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
+            problem = problem or Problem(
+                f"one of the {kind.plural} is cut off or malformed ({reason})",
+                f"Look at `kubectl get {resource_name(kind)} -A -o json`, and save it whole if this is a file.",
+            )
+        else:
+            objects.append(decoded)
+    return objects, problem
+
+
+def from_reply(kind: type[T], reply: Reply) -> tuple[list[T], Problem | None]:
+    try:
+        objects, problem = decode(kind, msgspec.json.decode(reply.body or "[]", type=list[msgspec.Raw]))
+    except (msgspec.DecodeError, RecursionError):
+        objects, problem = [], DAMAGED
+    return objects, reply.problem or problem
+
+
+def encode(objects: Iterable[Object]) -> str:
+    return msgspec.json.encode(list(objects)).decode()
+
+
+def tidy(value: Any, as_text: bool = False) -> Any:
+    """Drops nulls, which Go writes for empty lists, and quotes the numbers that hand-edited YAML leaves bare."""
+    if isinstance(value, dict):
+        return {
+            key: str(item).lower() if as_text and isinstance(item, int | float) else tidy(item, key in _TEXT_MAPS)
+            for key, item in value.items()
+            if item is not None
+        }
+    return [tidy(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,166 @@
+# ruff: noqa: RUF012 (msgspec makes a fresh list or dict for each default)
+import re
+from collections import Counter
+from typing import ClassVar
+
+from msgspec import field
+
+from gpudrift.collectors.kubernetes.objects import keys
+from gpudrift.collectors.kubernetes.objects.base import Condition, Object, Part, amount
+
+_HAMI_IMAGE = re.compile(r"(?:^|/)(hami:v?[0-9]{1,3}\.[0-9]{1,3}\.[0-9]{1,3})")
+
+
+class Resources(Part):
+    limits: dict[str, str] = {}  # for an extended resource, a request must equal the limit
+
+
+class Container(Part):
+    image: str = ""  # kept only for HAMi's own, whose tag is its version
+    restart_policy: str = ""
+    resources: Resources = field(default_factory=Resources)
+
+
+class Requirement(Part):
+    key: str = ""
+    operator: str = ""
+    values: list[str] = []
+
+
+class SelectorTerm(Part):
+    match_expressions: list[Requirement] = []
+    match_fields: list[Requirement] = []
+
+
+class NodeSelector(Part):
+    node_selector_terms: list[SelectorTerm] = []
+
+
+class NodeAffinity(Part):
+    required: NodeSelector | None = field(default=None, name="requiredDuringSchedulingIgnoredDuringExecution")
+
+
+class Affinity(Part):
+    node_affinity: NodeAffinity | None = None
+
+
+class Toleration(Part):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class ClaimName(Part):
+    resource_claim_name: str = ""
+
+
+class PodSpec(Part):
+    node_name: str = ""
+    containers: list[Container] = []
+    init_containers: list[Container] = []
+    resource_claims: list[ClaimName] = []
+    node_selector: dict[str, str] = {}
+    affinity: Affinity | None = None
+    tolerations: list[Toleration] = []
+
+
+class Exit(Part):
+    exit_code: int = 0
+
+
+class ContainerState(Part):
+    terminated: Exit | None = None
+
+
+class ContainerStatus(Part):
+    state: ContainerState = field(default_factory=ContainerState)
+
+
+class PodStatus(Part):
+    phase: str  # required: without it the object is a manifest, or cut off
+    reason: str = ""
+    start_time: str = ""
+    conditions: list[Condition] = []
+    init_container_statuses: list[ContainerStatus] = []
+    resource_claim_statuses: list[ClaimName] = []
+
+
+class Pod(Object):
+    plural: ClassVar[str] = "pods"
+
+    spec: PodSpec
+    status: PodStatus
+
+    def trim(self) -> None:
+        spec, status = self.spec, self.status
+        self.metadata.labels = {}
+        self.metadata.annotations = keys.only(self.metadata.annotations, keys.is_pod_annotation)
+        for container in (*spec.init_containers, *spec.containers):
+            image = "hami:" in container.image and _HAMI_IMAGE.search(container.image)
+            container.image = image[1] if image else ""
+            container.resources.limits = keys.gpu_resources(container.resources.limits)
+        if self.is_unplaced and self.touches_gpus:
+            status.conditions = [condition for condition in status.conditions if condition.type == "PodScheduled"]
+        else:
+            spec.node_selector, spec.affinity, spec.tolerations, status.conditions = {}, None, [], []
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status.phase in ("Succeeded", "Failed")
+
+    @property
+    def is_running(self) -> bool:
+        return self.status.phase == "Running" and not self.metadata.deletion_timestamp
+
+    @property
+    def is_unplaced(self) -> bool:
+        return self.status.phase == "Pending" and not self.spec.node_name and not self.metadata.deletion_timestamp
+
+    @property
+    def was_rejected(self) -> bool:
+        """The kubelet refused it for want of a device, so it never ran."""
+        reason = self.status.reason
+        lacked_device = reason == "UnexpectedAdmissionError" or (reason.startswith("OutOf") and "/" in reason)
+        return self.status.phase == "Failed" and lacked_device
+
+    @property
+    def is_initialised(self) -> bool:
+        exits = [status.state.terminated for status in self.status.init_container_statuses]
+        return bool(exits) and all(end and end.exit_code == 0 for end in exits)
+
+    @property
+    def touches_gpus(self) -> bool:
+        return bool(
+            any(key != keys.STATIC_POD_HASH for key in self.metadata.annotations)
+            or self.spec.resource_claims
+            or any(self.requests().values())
+        )
+
+    @property
+    def claim_names(self) -> list[str]:
+        named = (*self.spec.resource_claims, *self.status.resource_claim_statuses)
+        return list(dict.fromkeys(claim.resource_claim_name for claim in named if claim.resource_claim_name))
+
+    @property
+    def required_nodes(self) -> NodeSelector | None:
+        affinity = self.spec.affinity and self.spec.affinity.node_affinity
+        return affinity.required if affinity else None
+
+    def requests(self) -> Counter[str]:
+        """As the scheduler counts: apps plus sidecars, or an init container plus the sidecars before it if larger."""
+        running: Counter[str] = Counter()
+        peak: Counter[str] = Counter()
+        for container in self.spec.init_containers:
+            if container.restart_policy == "Always":
+                running += _limits(container)
+            else:
+                peak |= running + _limits(container)
+        for container in self.spec.containers:
+            if container.resources.limits:
+                running += _limits(container)
+        return running | peak if peak else running
+
+
+def _limits(container: Container) -> Counter[str]:
+    return Counter({name: amount(value) for name, value in container.resources.limits.items()})
