@@ -22,6 +22,13 @@ rules:
   - apiGroups: [worker.gpustack.ai]
     resources: [devices]
     verbs: [delete]
+  # Its undo
+  - apiGroups: [worker.gpustack.ai]
+    resources: [devices]
+    verbs: [create]
+  - apiGroups: [worker.gpustack.ai]
+    resources: [devices/status]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

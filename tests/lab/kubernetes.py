@@ -67,6 +67,7 @@ class KubeLab:
     def __init__(self, folder, port):
         self.folder = folder
         self.port = port
+        self.etcd_url = f"http://127.0.0.1:{servers.free_port()}"
         self.url = f"https://127.0.0.1:{port}"
         self.tokens = {user: secrets.token_hex(16) for user in GROUPS}
         self.admin = httpx.Client(
@@ -78,6 +79,7 @@ class KubeLab:
         )
         self._created = {}
         self._uids = {}
+        self._grants = []
         self._namespaces = {"default"}
         self._writes_before = 0
 
@@ -99,7 +101,7 @@ class KubeLab:
     def config(self, path, user="reader", extra="", **options):
         """Writes a gpudrift configuration for this cluster; `extra` is appended to its table."""
         kubeconfig = self.kubeconfig(user, Path(path).with_suffix(".kubeconfig"), **options)
-        Path(path).write_text(f'[[kubernetes]]\nkubeconfig = "{kubeconfig}"\n{extra}\n')
+        Path(path).write_text(f'settle = 0\n[[kubernetes]]\nkubeconfig = "{kubeconfig}"\n{extra}\n')
         return path
 
     def call(self, method, path, body=None, **options):
@@ -155,7 +157,25 @@ class KubeLab:
         while self._created:
             self.delete(self._created.popitem()[1])
         self._uids.clear()
+        servers.wait_until(lambda: not any(self.may(*grant) for grant in self._grants), "the roles to go")
+        self._grants.clear()
         self._writes_before += len(self.writes())
+
+    def expire_pages(self):
+        """Compacts etcd, which ends every paged list that is under way."""
+        mark = self.call("POST", "/api/v1/namespaces/default/configmaps", {"metadata": {"generateName": "mark-"}})
+        revision = {"revision": mark["metadata"]["resourceVersion"]}
+        httpx.post(f"{self.etcd_url}/v3/kv/compaction", json=revision, trust_env=False).raise_for_status()
+
+    def grant(self, user, rules):
+        """Binds a role of these rules to a user until the next reset."""
+        rbac = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": f"test-{secrets.token_hex(4)}"}}
+        role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": rbac["metadata"]["name"]}
+        self.create(rbac | {"kind": "ClusterRole", "rules": rules})
+        self.create(rbac | {"kind": "ClusterRoleBinding", "roleRef": role, "subjects": [{"kind": "User", "name": user}]})
+        first = [rules[0][key][0] for key in ("verbs", "resources", "apiGroups")]
+        servers.wait_until(lambda: self.may(user, *first), "the role")
+        self._grants.append((user, *first))
 
     def may(self, user, verb, resource, group="", **attributes):
         """Whether a role has taken effect: the authorizer learns of it a moment after it is written."""
@@ -219,7 +239,7 @@ def kube_lab(folder, *flags, gpustack=False):
     etcd, apiserver = servers.require("etcd", BIN), servers.require("kube-apiserver", BIN)
     _make_keys(folder)
     lab = KubeLab(folder, servers.free_port())
-    store, peer = (f"http://127.0.0.1:{servers.free_port()}" for _ in range(2))
+    store, peer = lab.etcd_url, f"http://127.0.0.1:{servers.free_port()}"
     (folder / "tokens.csv").write_text("".join(f"{lab.tokens[u]},{u},{u},{group}\n" for u, group in GROUPS.items()))
     (folder / "audit.yaml").write_text(yaml.safe_dump(AUDIT_POLICY))
     etcd_options = (
@@ -248,7 +268,6 @@ def kube_lab(folder, *flags, gpustack=False):
             assert server.poll() is None, log.read_text()[-2000:]
             return lab.serves("/readyz") and lab.serves("/api/v1/namespaces/default")
 
-        lab.etcd_url = store
         servers.wait_until(ready, "kube-apiserver", timeout=180)
         lab.install_roles()
         if gpustack:
@@ -267,6 +286,7 @@ def kube(pytestconfig):
         pytestconfig.add_cleanup(stack.close)
         folder = tempfile.mkdtemp(prefix="gpudrift-kube-")
         stack.callback(shutil.rmtree, folder)
-        pytestconfig.stash[_SHARED] = stack.enter_context(kube_lab(folder, gpustack=True))
+        # Without the watch cache, pages come from etcd, so that `expire_pages` takes effect at once.
+        pytestconfig.stash[_SHARED] = stack.enter_context(kube_lab(folder, "--watch-cache=false", gpustack=True))
     yield pytestconfig.stash[_SHARED]
     pytestconfig.stash[_SHARED].reset()

@@ -67,7 +67,10 @@ def load_fleet(lab, nodes=500, pods=5000):
     """Fills a lab with nodes of 8 cards, and pods in the namespace `ml` that each hold a third of one."""
     hosts = [f"gpu{number:04}" for number in range(nodes)]
     lab.namespace("ml")
+    deployments = [objects.workload("Deployment", f"model-{number}") for number in range((pods + 9) // 10)]
+    replica_sets = [objects.workload("ReplicaSet", each["metadata"]["name"], each) for each in deployments]
     fleet = [_node(host) for host in hosts]
     fleet += [_pod(f"model-{n // 10}-{n % 10}", hosts[n % nodes], n // nodes % 8) for n in range(pods)]
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lab.create, fleet))
+        for owners_first in (deployments, replica_sets, fleet):
+            list(pool.map(lab.create, owners_first))

@@ -2,7 +2,6 @@
 
 import threading
 from typing import TYPE_CHECKING, Any, TypeVar
-from urllib.parse import quote
 
 import msgspec
 from msgspec import Struct
@@ -103,10 +102,7 @@ class Api:
         return decoded(self.send("GET", path, deadline), shape, doing)
 
     def path(self, kind: type[Object], namespace: str = "", name: str = "") -> str:
-        version = next((each for each in kind.versions if each in self.versions.get(kind.group, ())), kind.versions[0])
-        parts = ("apis", kind.group) if kind.group else ("api",)
-        scope = ("namespaces", namespace) if namespace and kind.namespaced else ()
-        return "".join(f"/{quote(part, safe='')}" for part in (*parts, version, *scope, kind.plural, name) if part)
+        return kinds.path_of(kind, namespace, name, self.versions.get(kind.group, ()))
 
     def fetch(self, kind: type[T], name: str, namespace: str, deadline: Deadline) -> T | None:
         """None only if the server says in so many words that it is gone."""

@@ -84,6 +84,8 @@ class Kubeconfig:
     def _resolve_credentials(self, deadline: Deadline) -> None:
         """The library would run a plugin with no time limit, and spend a refresh token that kubectl still needs."""
         user = self._user
+        if not self.address.startswith("https:") and not is_loopback(self.address):
+            user.clear()  # like kubectl, send no credential in the clear
         provider = (user.pop("auth-provider", None) or {}).get("config") or {}
         if token := provider.get("id-token") or provider.get("access-token"):
             user["token"] = token

@@ -1,7 +1,8 @@
 """Every kind that is read, and how its objects get into and out of a reply."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 import msgspec
 
@@ -44,6 +45,13 @@ def resource_name(kind: type[Object]) -> str:
     if "v1" in kind.versions:
         return kind.plural
     return f"{kind.plural}.{kind.versions[0]}.{kind.group}"
+
+
+def path_of(kind: type[Object], namespace: str = "", name: str = "", served: Collection[str] = ()) -> str:
+    version = next((each for each in kind.versions if each in served), kind.versions[0])
+    root = ("apis", kind.group) if kind.group else ("api",)
+    scope = ("namespaces", namespace) if namespace and kind.namespaced else ()
+    return "".join(f"/{quote(part, safe='')}" for part in (*root, version, *scope, kind.plural, name) if part)
 
 
 def decode(kind: type[T], items: Iterable[Any]) -> tuple[list[T], Problem | None]:

@@ -1,0 +1,1 @@
+"""Repairs through the Kubernetes API."""

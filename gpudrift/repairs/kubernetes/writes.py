@@ -1,0 +1,150 @@
+"""What all Kubernetes repairs share: requests that carry their own preconditions, each tried as a dry run first."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from gpudrift.collectors.kubernetes.cluster import Cluster
+from gpudrift.collectors.kubernetes.live.api import Api, decoded, status_of
+from gpudrift.collectors.kubernetes.live.reader import KubernetesReader
+from gpudrift.collectors.kubernetes.objects.base import Object
+from gpudrift.collectors.kubernetes.objects.keys import FIELD_MANAGER
+from gpudrift.collectors.kubernetes.objects.kinds import path_of
+from gpudrift.collectors.kubernetes.objects.nodes import Node
+from gpudrift.model.errors import SourceError
+from gpudrift.model.text import listing
+from gpudrift.repairs.action import Action, Conflict, Context
+from gpudrift.repairs.plan import Change, Guard, Plan, Step, guard
+
+_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+# A failed JSON patch test is a 422 that says no more than this.
+_CHANGED = {404: "it is gone", 409: "it has changed", 422: "it has changed"}
+
+
+class Write(Struct, frozen=True):
+    method: str
+    path: str
+    body: Any
+
+    def step(self, says: str) -> Step:
+        return Step(says, f"{self.method} {self.path} {msgspec.json.encode(self.body).decode()}")
+
+    def send(self, context: Context, dry: bool = False) -> None:
+        """Raises Conflict if the server says no, and SourceError if it does not say."""
+        body, query = self.body, {"fieldManager": FIELD_MANAGER}
+        if self.method == "DELETE":
+            # A DELETE that has a body ignores ?dryRun, and really deletes.
+            body, query = body | ({"dryRun": ["All"]} if dry else {}), {}
+        elif dry:
+            query["dryRun"] = "All"
+        media = "application/json-patch+json" if self.method == "PATCH" else "application/json"
+        options = {"params": query, "content": msgspec.json.encode(body), "headers": {"Content-Type": media}}
+        response = api_of(context).send(self.method, self.path, context.deadline(), **options)
+        if 400 <= response.status < 500:
+            why = _CHANGED.get(response.status) or status_of(response).message or "no reason given"
+            raise Conflict(f"the API server refused {self.method} {self.path} ({response.status}): {why}")
+        decoded(response, msgspec.Raw, f"{self.method} {self.path}")
+
+
+class Right(Struct, frozen=True):
+    verb: str
+    kind: type[Object]
+    namespace: str = ""
+    name: str = ""
+    subresource: str = ""
+
+
+class KubeAction(Action):
+    """Its plan's changes hold the requests, so that what is sent is what was shown and audited."""
+
+    def needed_rights(self, context: Context) -> Iterable[Right]:
+        return [Right("patch", Node, name=context.host or "")]
+
+    def rights(self, context: Context) -> Guard:
+        verdicts = {right: _allowed(context, right) for right in self.needed_rights(context)}
+        lacking = [right for right, allowed in verdicts.items() if not allowed]
+        failed = f"this account may not {_words(lacking)}: see deploy/kubernetes/repair.yaml"
+        return guard("rights", not lacking, f"this account may {_words(verdicts)}", failed)
+
+    def apply(self, context: Context, plan: Plan) -> None:
+        writes = [msgspec.convert(change.saved["write"], Write) for change in plan.changes]
+        try:
+            for write in writes:
+                write.send(context, dry=True)
+        except SourceError as error:
+            raise Conflict(f"the dry run failed: {error.cause}") from None
+        for done, write in enumerate(writes):
+            try:
+                write.send(context)
+            except Conflict as conflict:
+                if not done:
+                    raise
+                raise SourceError(f"after {done} of {len(writes)} writes, {conflict.cause}") from None
+
+
+class _Verdict(Struct):
+    allowed: bool = False
+
+
+class _Review(Struct):
+    status: _Verdict
+
+
+def _allowed(context: Context, right: Right) -> bool:
+    attributes = {
+        "verb": right.verb, "group": right.kind.group, "resource": right.kind.plural,
+        "subresource": right.subresource, "namespace": right.namespace, "name": right.name,
+    }
+    response = api_of(context).send(
+        "POST", _REVIEWS, context.deadline(), json={"spec": {"resourceAttributes": attributes}}
+    )
+    return decoded(response, _Review, "review its own rights").status.allowed
+
+
+def _words(rights: Iterable[Right]) -> str:
+    return listing((f"{right.verb} {right.kind.plural}/{right.subresource}".rstrip("/") for right in rights), 6)
+
+
+def api_of(context: Context) -> Api:
+    """The reader's own connection, so that a write goes to the cluster that was read."""
+    assert isinstance(context.reader, KubernetesReader)
+    return context.reader.api
+
+
+def node_of(context: Context, cluster: Cluster | None = None) -> Node:
+    if node := (cluster or Cluster.of(context.reading)).get(Node, context.host or ""):
+        return node
+    raise SourceError(f"it shows no node {context.host}")
+
+
+def record_of(item: Object) -> str:
+    return f"{type(item).__name__} {item.title}"
+
+
+def annotation_path(key: str) -> str:
+    return f"/metadata/annotations/{key.replace('/', '~1')}"
+
+
+def operation(name: str, path: str, *value: Any) -> dict[str, Any]:
+    return {"op": name, "path": path} | ({"value": value[0]} if value else {})
+
+
+def node_patch(node: Node, operations: Sequence[dict[str, Any]]) -> Write:
+    """Tests single fields: a resourceVersion would fail at the node's next heartbeat."""
+    same_node = operation("test", "/metadata/uid", node.metadata.uid)
+    return Write("PATCH", path_of(Node, name=node.name), [same_node, *operations])
+
+
+def deletion(item: Object) -> Write:
+    metadata = item.metadata
+    preconditions = {"uid": metadata.uid, "resourceVersion": metadata.resource_version}
+    options = {"preconditions": preconditions, "propagationPolicy": "Background"}
+    return Write("DELETE", path_of(type(item), metadata.namespace, item.name), options)
+
+
+def change_of(
+    record: str, write: Write, old: dict[str, Any], new: dict[str, Any], version: str | None, **saved: Any
+) -> Change:
+    return Change(record, old, new, version, {"write": msgspec.to_builtins(write), **saved})
