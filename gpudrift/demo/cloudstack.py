@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from gpudrift.demo.dice import DAY, HOUR, USERS, ago
+from gpudrift.demo.dice import DAY, HOUR, MINUTE, USERS, ago
 from gpudrift.demo.machines import H100, Card, Domain, Machine, Rack
 
 Row = dict[str, Any]
@@ -48,7 +48,7 @@ class CloudStack:
         return machine
 
     def deploy(self, machine: Machine, cards: list[Card], running: bool = True) -> None:
-        """A VM on one or two cards. A stopped one keeps its rows and has no domain."""
+        """A VM on one or two cards. One that has just stopped keeps its rows and has no domain."""
         host, number = self._rows[cards[0].uuid]["host_id"], len(self._tables["vm_instance"]) + 1
         vm = self._insert(
             "vm_instance",
@@ -58,7 +58,7 @@ class CloudStack:
             host_id=host if running else None,
             last_host_id=host,
             update_count=3,
-            update_time=ago(DAY + self.dice.age(), _TIME),
+            update_time=ago(DAY + self.dice.age() if running else 20 * MINUTE, _TIME),
             removed=None,
             type="User",
             account_id=2,

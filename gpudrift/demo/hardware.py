@@ -36,7 +36,10 @@ def _hypervisor(machine: Machine, domains: list[Domain]) -> Iterator[tuple[str, 
     yield "domains.xml", "".join(_domain(number, domain) for number, domain in enumerate(domains, 1))
     if machine.vgpu_type:
         mdevs = [(card, mdev) for card in machine.cards for mdev in card.partitions]
-        yield "mdevctl-list.txt", "".join(f"{mdev.uuid} {card.address} {mdev.profile} auto\n" for card, mdev in mdevs)
+        yield (
+            "mdevctl-list.txt",
+            "".join(f"{mdev.uuid} {card.address} {mdev.profile} auto (defined)\n" for card, mdev in mdevs),
+        )
         yield "nova.conf", f"[DEFAULT]\nhost = {machine.name}\n\n[devices]\nenabled_mdev_types = {machine.vgpu_type}\n"
 
 

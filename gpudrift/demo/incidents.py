@@ -46,6 +46,12 @@ def _drained_by_hand(fleet: Fleet) -> None:
     fleet.faults.append(Fault("withheld-device", node.machine.name, node.slots))
 
 
+def _idle_job(fleet: Fleet) -> None:
+    node = fleet.slurm.batch_node()
+    fleet.slurm.run([node], 2, working=False)
+    fleet.faults.append(Fault("idle-allocation", node.machine.name, 2))
+
+
 def _full_p800(fleet: Fleet) -> None:
     machine = hami.p800_node(fleet.cluster)
     hami.split_p800(fleet.cluster, machine, machine.cards[0], running=4, rejected=3)
@@ -95,6 +101,7 @@ INCIDENTS: dict[str, Addition] = {
     "offered-twice": _offered_twice,
     "needs-reset": _needs_reset,
     "drained-by-hand": _drained_by_hand,
+    "idle-job": _idle_job,
     "full-p800": _full_p800,
     "stuck-lock": _stuck_lock,
     "gpustack-orphans": _gpustack_orphans,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from gpudrift.demo.dice import USERS, ago
+from gpudrift.demo.dice import MINUTE, USERS, ago
 from gpudrift.demo.machines import T4, Card, Domain, Machine, Partition, Rack
 
 VGPU_TYPE = "nvidia-232"
@@ -60,7 +60,7 @@ class OpenStack:
                 "status": "ACTIVE" if running else "SHUTOFF",
                 "tenant_id": "5f1c9a70d2e84b6c9d3a7e0b41c28f66",
                 "user_id": user,
-                "updated": ago(self.dice.age()),
+                "updated": ago(self.dice.age() if running else 20 * MINUTE),
                 "flavor": {"original_name": "t4-4q", "vcpus": 4, "extra_specs": {"resources:VGPU": "1"}},
                 "host_status": "UP",
                 "OS-EXT-SRV-ATTR:host": machine.name,

@@ -85,6 +85,7 @@ class Slurm:
         if not self.nodes:
             return
         yield "slurm/config.txt", _CONFIG
+        yield "slurm/gres.conf", "AutoDetect=nvml\n"
         yield "slurm/nodes.txt", "".join(map(_node, self.nodes))
         yield "slurm/jobs.txt", "".join(self._jobs) or "No jobs in the system\n"
         if self._log:

@@ -19,7 +19,9 @@ _LIST_MARK = re.compile(r"^\s*(\d*)([-+=.)])")
 def report(snapshot: Snapshot, source_options: str = "", verbose: bool = False) -> str:
     word, _, sentence = words.verdict(snapshot)
     now = snapshot.inventory.now
-    taken = "; ".join(filter(None, (words.ORIGINS[snapshot.origin], now and f"as of {timestamp(now)}")))
+    taken = "; ".join(
+        filter(None, (words.ORIGINS[snapshot.origin], None if now is None else f"as of {timestamp(now)}"))
+    )
     blocks = ["# GPU drift report", f"**{word}**: {_text(sentence)}", f"({taken})"]
     for group in group_findings(snapshot.findings):
         blocks += _group(group, source_options, verbose)

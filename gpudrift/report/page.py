@@ -58,7 +58,7 @@ class Page:
         """Broken only where a shell would join it again, so that it can be pasted."""
         lead, command = _label(label), printable(command)
         room = self.width - _length([lead]) - 2
-        parts = [command] if len(command) <= room else list(_fill(_SHELL_WORD.findall(command), room - 2))
+        parts = [command] if len(command) <= room else list(_fill(_shell_words(command), room - 2))
         for number, part in enumerate(parts):
             joint = " \\" if number < len(parts) - 1 else ""
             self.line(_label("") if number else lead, ("  " if number else "$ ", FAINT), (part + joint, COMMAND))
@@ -122,6 +122,13 @@ def _words(text: str, width: int) -> Iterator[str]:
         return
     for word in text.split():
         yield from _fill(re.split("(?<=,)", word), width, "") if len(word) > width else (word,)
+
+
+def _shell_words(command: str) -> Iterator[str]:
+    for word in _SHELL_WORD.findall(command):
+        # The spaces that indent the next line end up inside the quotes, which SQL does not mind.
+        first, *rest = _SHELL_WORD.findall(word[1:]) if word.startswith('"SELECT ') else (word,)
+        yield from (f'"{first}', *rest) if rest else (word,)
 
 
 def _fill(words: Iterable[str], width: int, space: str = " ") -> Iterator[str]:

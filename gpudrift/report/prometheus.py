@@ -2,11 +2,11 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from gpudrift import __version__
 from gpudrift.inventory.snapshot import Snapshot
-from gpudrift.model.findings import Finding, Severity
+from gpudrift.model.findings import Finding, Severity, SourceStatus
 from gpudrift.model.text import parse_time, printable
 from gpudrift.report.verdict import age
 
@@ -34,13 +34,14 @@ def _families(snapshot: Snapshot, due: list[Finding]) -> Iterator[tuple[str, str
     yield "young_findings", "Findings younger than --min-age.", [((), len(snapshot.findings) - silenced - len(due))]
     yield "drifted_gpus", "GPUs that a finding affects. A finding that names no GPU has the value 0.", gpus.items()
     sources = [((("source", source.name), ("kind", source.kind)), source) for source in snapshot.sources]
-    for name, meaning, value in (
+    measures: tuple[tuple[str, str, Callable[[SourceStatus], float | None]], ...] = (
         ("up", "1 if the source answered, in full or in part.", lambda it: it.status != "failed"),
         ("complete", "1 if the source answered in full.", lambda it: it.status == "ok"),
         ("age_seconds", "How old the source's answer was when the report was made.", lambda it: age(it.read_at, now)),
-        ("read_timestamp_seconds", "When the source was read.", lambda it: it.read_at and parse_time(it.read_at)),
+        ("read_timestamp_seconds", "When the source was read.", lambda it: parse_time(it.read_at or "")),
         ("duration_seconds", "How long the source took to answer.", lambda it: it.duration_seconds),
-    ):
+    )
+    for name, meaning, value in measures:
         yield f"source_{name}", meaning, [(labels, value(source)) for labels, source in sources]
 
 

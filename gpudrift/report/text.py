@@ -1,7 +1,7 @@
 """The drift report for a terminal."""
 
 from gpudrift.inventory.snapshot import Snapshot
-from gpudrift.model.findings import Finding
+from gpudrift.model.findings import Evidence, Finding
 from gpudrift.model.text import count, duration, timestamp
 from gpudrift.report import verdict as words
 from gpudrift.report.groups import Group, group_findings
@@ -9,7 +9,7 @@ from gpudrift.report.hosts import fold_hosts
 from gpudrift.report.page import FAINT, GOOD, NOTE, SEVERITY, STATUS, STRONG, Page
 
 _FINDINGS_SHOWN = 4
-_EVIDENCE_SHOWN = 4
+_EVIDENCE_SHOWN = 3  # of each source
 _HOSTS_WIDTH = 200
 
 
@@ -44,15 +44,19 @@ def sources(page: Page, snapshot: Snapshot, verbose: bool = False) -> None:
         lead = [(f"  {source.status:<10}", STATUS[source.status]), (f"{source.name:<{width}}  ", STRONG)]
         page.wrap(lead, (words.source_details(source, snapshot.inventory.now), FAINT))
         for problem in words.problems(source):
-            page.field("Cause", words.problem_text(problem, None if verbose else _HOSTS_WIDTH))
+            _remark(page, "Cause", words.problem_text(problem, None if verbose else _HOSTS_WIDTH))
             if problem.fix:
-                page.field("Fix", problem.fix)
+                _remark(page, "Fix", problem.fix)
         for note in source.notes:
-            page.field("Note", note)
+            _remark(page, "Note", note)
     if snapshot.unchecked:
         page.heading([("Not checked", STRONG)])
     for gap in snapshot.unchecked:
         page.wrap(["  - "], gap)
+
+
+def _remark(page: Page, label: str, text: str) -> None:
+    page.wrap([(f"{'':12}{label + ':':<7}", FAINT)], text)
 
 
 def _verdict(page: Page, snapshot: Snapshot) -> None:
@@ -62,13 +66,12 @@ def _verdict(page: Page, snapshot: Snapshot) -> None:
 
 def _group(page: Page, group: Group, now: float | None, source_options: str, verbose: bool) -> None:
     first, several = group.findings[0], len(group.findings) > 1
-    extent = (
-        group.extent if several else " on ".join(filter(None, (first.gpus and count(first.gpus, "GPU"), first.host)))
-    )
+    gpus = count(first.gpus, "GPU") if first.gpus else None
+    extent = group.extent if several else " on ".join(filter(None, (gpus, first.host)))
     seconds = words.age(group.first_seen, now)
     remarks = [group.source, group.confidence, *([f"for {duration(seconds)}"] if seconds else [])]
-    severity = (f"{group.severity.upper():<10}", SEVERITY[group.severity])
-    page.heading([severity, "  ", (group.rule, STRONG), "  ", extent], ", ".join(remarks))
+    severity = (f"{group.severity.upper():<12}", SEVERITY[group.severity])
+    page.heading([severity, (group.rule, STRONG), "  ", extent], ", ".join(remarks))
     if several and group.hosts:
         page.field("Hosts", (fold_hosts(group.hosts, None if verbose else _HOSTS_WIDTH), STRONG))
     shown = group.findings if verbose else group.findings[:_FINDINGS_SHOWN]
@@ -92,13 +95,22 @@ def _finding(page: Page, finding: Finding, name_host: bool) -> None:
 
 
 def _evidence(page: Page, finding: Finding, verbose: bool) -> None:
-    shown = finding.evidence if verbose else finding.evidence[:_EVIDENCE_SHOWN]
-    for number, evidence in enumerate(shown):
-        page.field("" if number else "Evidence", f"{evidence.source}: {evidence.says}")
-        for line in evidence.raw.splitlines() if verbose else ():
-            page.wrap([" " * 14], (line.expandtabs(4), FAINT))
+    by_source: dict[str, list[Evidence]] = {}
+    for evidence in finding.evidence:
+        by_source.setdefault(evidence.source, []).append(evidence)
+    label, width, shown = "Evidence", max(map(len, by_source), default=0), []
+    for source, said in by_source.items():
+        # The last thing that a source says is often the clue to the cause.
+        some = said if verbose or len(said) <= _EVIDENCE_SHOWN else [*said[: _EVIDENCE_SHOWN - 1], said[-1]]
+        for evidence in some:
+            name = source if evidence is said[0] else ""
+            page.wrap([(f"  {label:<10}{name:<{width}} - ", FAINT)], evidence.says)
+            label = ""
+            for line in evidence.raw.splitlines() if verbose else ():
+                page.wrap([" " * (width + 15)], (line.expandtabs(4), FAINT))
+        shown += some
     if hidden := len(finding.evidence) - len(shown):
-        page.field("", (f"and {hidden:,} more", FAINT))
+        page.field("", (f"and {hidden:,} more, which --verbose shows", FAINT))
     commands = list(dict.fromkeys(evidence.command for evidence in shown if evidence.command))
     for number, command in enumerate(commands if verbose else commands[:1]):
         page.command("" if number else "See it", command)

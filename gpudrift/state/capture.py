@@ -88,7 +88,8 @@ def load_capture(path: Path) -> Capture:
         readings = tuple(msgspec.json.decode(_read(archive, it.file), type=Reading) for it in manifest.sources)
         if not readings or len({reading.name for reading in readings}) < len(readings):
             raise ValueError("it lists no source, or one twice")
-        for moment in {manifest.at, *(it.at for reading in readings for it in (reading, *reading.replies))}:
+        replies = (reply for reading in readings for reply in reading.replies)
+        for moment in {manifest.at, *(it.at for it in readings), *(it.at for it in replies)}:
             timestamp(moment or 0)  # raises for what is no time
     return Capture(readings, manifest.at, manifest.hosts, manifest.anonymized)
 

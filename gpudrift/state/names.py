@@ -19,7 +19,8 @@ _WORD = re.compile(
 )
 # A job may be called any of these, which name nobody, and the sources' own messages are made of them.
 _VOCABULARY = frozenset(
-    "gpu gpus gres vgpu xpu mig nvidia hami gpudrift slurm job node pod vm count error failed root host site user work".split()  # noqa: SIM905
+    {"gpu", "gpus", "gres", "vgpu", "xpu", "mig", "nvidia", "hami", "gpudrift", "slurm", "job", "node", "pod", "vm"}
+    | {"count", "error", "failed", "root", "host", "site", "user", "work"}
 )
 
 

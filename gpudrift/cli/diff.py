@@ -1,0 +1,62 @@
+from typing import TYPE_CHECKING
+
+import click
+
+from gpudrift.cli import exits
+from gpudrift.cli.collect import snapshot_of
+from gpudrift.cli.options import format_option, source_options
+from gpudrift.cli.output import new_page, output_option, show, write
+from gpudrift.model.errors import InputError
+
+if TYPE_CHECKING:
+    from gpudrift.engine.selection import Selection
+
+
+@click.command(
+    epilog="""\b
+Examples:
+  gpudrift capture before.zip --ssh    then, after the maintenance:
+  gpudrift diff before.zip --ssh
+  gpudrift diff monday.zip friday.zip
+
+Exits 1 if a device changed or there is new drift, else 3 if something could not be compared, else 0."""
+)
+@click.argument("before", type=click.Path())
+@click.argument("after", type=click.Path(), required=False)
+@format_option
+@output_option
+@source_options
+def diff(selection: "Selection", before: str, after: str | None, form: str, output: str | None) -> None:
+    """Compare two captures, or one with the live fleet.
+
+    BEFORE and AFTER are captures or saved output. Without AFTER, or if it is `live`, the sources are read now.
+    """
+    from pathlib import Path
+
+    from msgspec.structs import replace
+
+    from gpudrift.report import json
+    from gpudrift.report.diff import compare, diff_page
+    from gpudrift.state.capture import is_anonymized
+
+    if after and (after != "live" or Path(after).exists()):
+        if selection.paths:
+            raise InputError("AFTER and --from cannot be combined")
+        selection = replace(selection, paths=(after,))
+    if is_anonymized(Path(before)) != any(is_anonymized(Path(path)) for path in selection.paths):
+        raise InputError(
+            "only one side is anonymized, so no host would match: capture both with --anonymize, or neither"
+        )
+    earlier = replace(selection, paths=(before,), demo=False, ssh=False, hosts=None, as_of=None)
+    changes = compare(
+        snapshot_of(earlier), snapshot_of(selection if selection.paths else replace(selection, from_host=None))
+    )
+    if form == "json":
+        write(json.encode(changes), output)
+    else:
+        page = new_page(output)
+        diff_page(page, changes)
+        show(page, output)
+    click.get_current_context().exit(
+        exits.DRIFT if changes.changed else exits.OK if changes.complete else exits.INCOMPLETE
+    )

@@ -1,0 +1,49 @@
+import time
+
+import click
+
+from gpudrift.cli.options import config_option
+from gpudrift.cli.output import formats, new_page, output_option, show, write
+
+
+@click.command(
+    epilog="""\b
+Examples:
+  gpudrift history --since 12h    what happened on the last shift
+  gpudrift history g014 --format json"""
+)
+@click.argument("subject", required=False)
+@click.option("--since", metavar="WHEN", help="Leave out what cleared before: 12h, 7d or a time.")
+@click.option("--verbose", "-v", is_flag=True, help="Give every finding a row of its own.")
+@formats("text", "json", "csv")
+@output_option
+@config_option
+def history(
+    subject: str | None, since: str | None, verbose: bool, form: str, output: str | None, config: str | None
+) -> None:
+    """List findings that are new, ongoing or cleared.
+
+    It shows what earlier live runs saw, and reads no source. SUBJECT is a finding's id, a host, a rule or a source.
+    """
+    from msgspec.structs import astuple
+
+    from gpudrift.engine.config import find_config, load_config
+    from gpudrift.inventory.names import short_name
+    from gpudrift.report import csv, json
+    from gpudrift.report.history import History, history_page
+    from gpudrift.state.history import Episode, episodes
+    from gpudrift.state.times import parse_moment
+
+    now = time.time()
+    start = parse_moment(since, now, -1) if since else None
+    found = episodes(load_config(find_config(config)).state.path, now, start)
+    if subject:
+        found = [it for it in found if subject in (it.finding, it.rule, it.source, it.host, short_name(it.host or ""))]
+    if form == "json":
+        write(json.encode(History(**json.stamp(), findings=tuple(found))), output)
+    elif form == "csv":
+        write(csv.table(Episode.__struct_fields__, map(astuple, found)), output)
+    else:
+        page = new_page(output)
+        history_page(page, found, now, verbose)
+        show(page, output)

@@ -1,0 +1,54 @@
+"""A first configuration, from the sources that this account already has."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import fields
+
+from gpudrift.collectors.base import collector
+from gpudrift.model.reading import Kind
+
+_EXAMPLES: dict[Kind, tuple[str, ...]] = {
+    "slurm": ('name = "hpc"', 'ssh = "head.example.org"  # run scontrol there'),
+    "kubernetes": ('kubeconfig = "~/.kube/config"', 'context = "prod"  # else whichever is current at each run'),
+    "cloudstack": ('host = "db.example.org"', 'user = "gpudrift"', 'password_env = "CLOUDSTACK_DB_PASSWORD"'),
+    "openstack": ('cloud = "prod"  # an entry of clouds.yaml',),
+    "hardware": (),
+}
+_START = """\
+# For ~/.config/gpudrift/config.toml or /etc/gpudrift/config.toml.
+# With a configuration, only its sources are read.
+"""
+_END = """\
+# Probe the GPU hosts over SSH at every run.
+# [ssh]
+# hosts = "gpu[001-128]"  # default: the GPU hosts that the ledgers name
+
+[repairs]
+enabled = true  # false forbids every write
+"""
+
+
+def starter_config(probe: bool = False, hosts: str | None = None) -> str:
+    """Sources that were not found are there as comments."""
+    tables = [table for kind in _EXAMPLES for table in _tables(kind)]
+    if probe or hosts:
+        tables.append("[ssh]\n" + (f"hosts = {_value(hosts)}\n" if hosts else ""))
+    return "\n".join((_START, *tables, _END.partition("\n\n")[2] if probe or hosts else _END))
+
+
+def _tables(kind: Kind) -> Iterator[str]:
+    header = "[hardware]  # this machine's own GPUs" if kind == "hardware" else f"[[{kind}]]"
+    found = collector(kind).detect()
+    for settings in found:
+        values = {it.name: value for it in fields(settings) if (value := getattr(settings, it.name)) != it.default}
+        hints = [f"# {line}" for line in _EXAMPLES[kind] if line.partition(" ")[0] not in values]
+        yield "\n".join((header, *(f"{key} = {_value(value)}" for key, value in values.items()), *hints, ""))
+    if not found:
+        yield "".join(f"# {line}\n" for line in (header, *_EXAMPLES[kind]))
+
+
+def _value(value: Any) -> str:
+    """TOML spells strings, numbers, booleans and lists as JSON does."""
+    return json.dumps(value, ensure_ascii=False)

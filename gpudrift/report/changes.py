@@ -1,0 +1,166 @@
+"""How the devices differ between two snapshots. An index or a minor number alone is no change."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from gpudrift.inventory.machine import Machine
+from gpudrift.inventory.snapshot import Snapshot
+from gpudrift.inventory.source import Extent
+from gpudrift.model.facts import Topic
+from gpudrift.model.hardware import Device, DeviceKind, Health
+from gpudrift.model.text import count, listing
+
+_PARTITIONS = {DeviceKind.MIG: Topic.MIGS, DeviceKind.VF: Topic.VFS, DeviceKind.MDEV: Topic.MDEVS}
+
+
+class DeviceChange(Struct, frozen=True):
+    """`unknown`: one side could not see it."""
+
+    change: Literal["missing", "new", "moved", "replaced", "health", "layout", "driver", "ledger", "unknown"]
+    host: str
+    device: str | None
+    says: str
+
+
+class _Card(NamedTuple):
+    host: str  # the same on both sides
+    machine: Machine
+    device: Device
+
+
+class _Pair(NamedTuple):
+    host: str
+    before: Machine | None
+    after: Machine | None
+
+
+def device_changes(before: Snapshot, after: Snapshot, renamed: Mapping[str, str]) -> list[DeviceChange]:
+    """`renamed` gives the later name of each source that both sides have."""
+    pairs = {pair.host: pair for pair in _pairs(before, after)}
+    old = [_Card(it.host, it.before, card) for it in pairs.values() if it.before for card in it.before.hardware.cards]
+    new = [_Card(it.host, it.after, card) for it in pairs.values() if it.after for card in it.after.hardware.cards]
+    changes = [change for match in _matches(old, new) for change in _card_changes(*match)]
+    changes += [_unmatched(card, pairs[card.host].after, "missing", "afterwards") for card in old]
+    changes += [_unmatched(card, pairs[card.host].before, "new", "before") for card in new]
+    changes += [change for pair in pairs.values() for change in _ledger_changes(pair, before, after, renamed)]
+    return list(dict.fromkeys(changes))
+
+
+def _pairs(before: Snapshot, after: Snapshot) -> Iterator[_Pair]:
+    unpaired = dict(after.inventory.machines)
+    for name, machine in before.inventory.machines.items():
+        # A short name must not take the place of a machine that both sides spell alike.
+        later = after.inventory.machine(name)
+        if later and (later.name == name or later.name not in before.inventory.machines):
+            yield _Pair(name, machine, unpaired.pop(later.name, None))
+        else:
+            yield _Pair(name, machine, None)
+    yield from (_Pair(name, None, machine) for name, machine in unpaired.items())
+
+
+def _matches(old: list[_Card], new: list[_Card]) -> list[tuple[_Card, _Card]]:
+    """Takes the cards that it matches out of both lists."""
+    # Intel makes UUIDs from the address, so they repeat from host to host.
+    repeated = {uuid for side in (old, new) for uuid, n in Counter(it.device.uuid for it in side).items() if n > 1}
+    identities: tuple[Callable[[_Card], Hashable], ...] = (
+        lambda card: card.device.uuid and (card.host, card.device.uuid),
+        lambda card: card.device.uuid not in repeated and card.device.vendor != "intel" and card.device.uuid,
+        lambda card: (card.host, card.device.address or card.device.key),
+    )
+    matches = []
+    for identity in identities:
+        waiting = {key: card for card in new if (key := identity(card))}
+        found = [(card, other) for card in old if (other := waiting.pop(identity(card), None))]
+        taken = {id(card) for match in found for card in match}
+        old[:], new[:] = ([card for card in side if id(card) not in taken] for side in (old, new))
+        matches += found
+    return matches
+
+
+def _card_changes(old: _Card, new: _Card) -> Iterator[DeviceChange]:
+    was, now = old.device, new.device
+    if old.host != new.host or _differ(was.address, now.address):
+        yield DeviceChange("moved", new.host, now.key, f"{_name(now)} was at {was.key} on {old.host}")
+    elif _differ(was.uuid, now.uuid) or _differ(was.serial, now.serial) or _other_model(was, now):
+        yield DeviceChange("replaced", new.host, now.key, f"{_name(was)} is now {_name(now)}")
+    if was.health != now.health and {was.health, now.health} != {Health.OK, Health.UNKNOWN}:
+        yield DeviceChange("health", new.host, now.key, f"{was.fault or was.health} -> {now.fault or now.health}")
+    for kind in _PARTITIONS:
+        if _differ(earlier := _layout(old, kind), later := _layout(new, kind)):
+            yield DeviceChange("layout", new.host, now.key, f"{earlier} -> {later}")
+    if _differ(was.driver, now.driver):
+        yield DeviceChange("driver", new.host, now.key, f"{was.driver} -> {now.driver}")
+    elif _differ(was.driver_version, now.driver_version):
+        yield DeviceChange("driver", new.host, None, f"{was.driver_version} -> {now.driver_version}")
+
+
+def _unmatched(card: _Card, other: Machine | None, change: Literal["missing", "new"], when: str) -> DeviceChange:
+    """Only a whole answer proves a card absent, and on a hypervisor only the bus does."""
+    device = card.device
+    if other is not None:
+        passthrough = any(offer.passthrough for book in other.books for offer in book.offers.values())
+        hidden = device.set_aside or passthrough or other.guests
+        if other.witness(Topic.BUS, device.vendor) or (not hidden and other.witness(Topic.CARDS, device.vendor)):
+            return DeviceChange(change, card.host, device.key, _name(device))
+    return DeviceChange("unknown", card.host, None, f"its cards were not all read {when}")
+
+
+def _layout(card: _Card, kind: DeviceKind) -> str | None:
+    """None where partitions of this kind were not read."""
+    parts = [part for part in card.machine.hardware.descendants(card.device.key) if part.kind is kind]
+    if not parts:
+        known = card.machine.witness(_PARTITIONS[kind], card.device.vendor)
+        return f"no {kind}" if known or (card.device.split is False and kind is not DeviceKind.MDEV) else None
+    sizes = Counter(part.profile or (f"{part.memory_mib} MiB" if part.memory_mib else "") for part in parts)
+    return ", ".join(f"{number} x {size} {kind}".replace("  ", " ") for size, number in sorted(sizes.items()))
+
+
+def _ledger_changes(
+    pair: _Pair, before: Snapshot, after: Snapshot, renamed: Mapping[str, str]
+) -> Iterator[DeviceChange]:
+    earlier = {(renamed[source], ledger): it for (source, ledger), it in _listed(pair.before) if source in renamed}
+    later = {key: it for key, it in _listed(pair.after) if key[0] in renamed.values()}
+    original = {name: first for first, name in renamed.items()}
+    for source, ledger in sorted(earlier.keys() | later.keys()):
+        was, now = (side.get((source, ledger), Counter()) for side in (earlier, later))
+        gone = was - now if _lists_all(after, source, ledger, pair.after) else Counter()
+        added = now - was if _lists_all(before, original[source], ledger, pair.before) else Counter()
+        parts = [
+            f"{verb} {_described(some)}" for verb, some in (("no longer lists", gone), ("now lists", added)) if some
+        ]
+        if parts:
+            yield DeviceChange("ledger", pair.host, None, f"{ledger} {', and '.join(parts)}")
+
+
+def _listed(machine: Machine | None) -> Iterator[tuple[tuple[str, str], Counter[str]]]:
+    """What each ledger lists: a device by its id, and a pool's members by the pool's name after a space."""
+    for book in machine.books if machine else ():
+        listed: Counter[str] = Counter()
+        for offer in book.offers.values():
+            listed[offer.uuid or offer.address or f" {offer.id}"] += offer.devices
+        yield (book.source.name, book.ledger), listed
+
+
+def _lists_all(snapshot: Snapshot, source: str, ledger: str, machine: Machine | None) -> bool:
+    host = machine.name_in(source) if machine else None
+    return snapshot.inventory.sources[source].extent(Topic.OFFERS, host, ledger=ledger) is Extent.WHOLE
+
+
+def _described(listed: Counter[str]) -> str:
+    return listing(f"{count(n, 'GPU')} in{name}" if name.startswith(" ") else name for name, n in listed.items())
+
+
+def _differ(one: str | None, other: str | None) -> bool:
+    return None not in (one, other) and one != other
+
+
+def _other_model(was: Device, now: Device) -> bool:
+    """lspci and a vendor's tool name one model differently, and only the tool gives a UUID."""
+    return was.uuid is None and now.uuid is None and was.index is None is now.index and _differ(was.model, now.model)
+
+
+def _name(device: Device) -> str:
+    return " ".join(filter(None, (device.model or "card", device.uuid, device.serial and f"(serial {device.serial})")))

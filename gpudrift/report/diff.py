@@ -1,0 +1,142 @@
+"""What changed between two snapshots, as JSON and for a terminal."""
+
+from collections.abc import Iterator, Mapping
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+from gpudrift.inventory.snapshot import Snapshot
+from gpudrift.model.findings import Finding, Severity, SourceStatus
+from gpudrift.model.text import count, timestamp
+from gpudrift.report import json
+from gpudrift.report.changes import DeviceChange, device_changes
+from gpudrift.report.hosts import fold_hosts
+from gpudrift.report.page import BAD, FAINT, GOOD, NOTE, STRONG, WARN, Page
+from gpudrift.state.sight import Sight, witnesses
+
+Fate = Literal["new", "worse", "unknown", "cleared", "ongoing"]
+_STYLES = {"missing": BAD, "new": NOTE, "worse": BAD, "unknown": WARN, "cleared": GOOD, "ongoing": FAINT}
+_HOSTS_WIDTH = 200
+
+
+class FindingChange(Struct, frozen=True):
+    """`unknown`: it was there before, and the later side could not look for it."""
+
+    change: Fate
+    finding: Finding
+
+
+class Side(Struct, frozen=True):
+    as_of: str | None
+    sources: tuple[SourceStatus, ...]
+
+
+class Diff(json.Document, frozen=True, kw_only=True):
+    """The output of `gpudrift diff --format json`."""
+
+    complete: bool  # everything on one side could be compared with the other
+    changed: bool  # a device differs, or there is new or worse drift
+    before: Side
+    after: Side
+    unchecked: tuple[str, ...]
+    devices: tuple[DeviceChange, ...]
+    findings: tuple[FindingChange, ...]
+
+
+def compare(before: Snapshot, after: Snapshot) -> Diff:
+    renamed = _renamed(before, after)
+    devices, findings = device_changes(before, after, renamed), list(_finding_changes(before, after, renamed))
+    unchecked = (*_gaps(before, "before", set(renamed)), *_gaps(after, "afterwards", set(renamed.values())))
+    drift = any(it.change in ("new", "worse") and it.finding.severity is not Severity.INFO for it in findings)
+    return Diff(
+        **json.stamp(),
+        complete=not unchecked and "unknown" not in {it.change for it in devices} | {it.change for it in findings},
+        changed=drift or any(it.change != "unknown" for it in devices),
+        before=_side(before),
+        after=_side(after),
+        unchecked=unchecked,
+        devices=tuple(devices),
+        findings=tuple(sorted(findings, key=lambda it: get_args(Fate).index(it.change))),
+    )
+
+
+def diff_page(page: Page, diff: Diff) -> None:
+    page.heading([("Changes", STRONG)], f"{diff.before.as_of or 'undated'} to {diff.after.as_of or 'undated'}")
+    devices: dict[tuple[str, str | None, str], list[str]] = {}
+    for it in diff.devices:
+        devices.setdefault((it.change, it.device, it.says), []).append(it.host)
+    findings: dict[tuple[str, str], list[Finding]] = {}
+    for each in diff.findings:
+        findings.setdefault((each.change, each.finding.rule), []).append(each.finding)
+    if devices:
+        page.heading([("Devices", STRONG)])
+    for (change, device, says), hosts in devices.items():
+        where = " ".join(filter(None, (fold_hosts(hosts, _HOSTS_WIDTH), device)))
+        page.wrap([(f"  {change:<10}", _STYLES.get(change, STRONG))], f"{where}: {says}")
+    if findings:
+        page.heading([("Findings", STRONG)])
+    for (change, rule), found in findings.items():
+        where = fold_hosts((it.host or it.source for it in found), _HOSTS_WIDTH)
+        summary = f": {found[0].summary}" if len(found) == 1 and change in ("new", "worse") else ""
+        page.wrap([(f"  {change:<10}", BAD if change == "new" else _STYLES[change])], f"{rule} on {where}{summary}")
+    if diff.unchecked:
+        page.heading([("Not compared", STRONG)])
+    for gap in diff.unchecked:
+        page.wrap(["  - "], gap)
+    _verdict(page, diff)
+
+
+def _verdict(page: Page, diff: Diff) -> None:
+    fates = [it.change for it in diff.findings]
+    tally = ", ".join(f"{fates.count(fate):,} {fate}" for fate in get_args(Fate) if fate in fates)
+    devices = count(sum(it.change != "unknown" for it in diff.devices), "device change")
+    word = ("CHANGED", WARN) if diff.changed else ("NO CHANGE", GOOD) if diff.complete else ("CANNOT TELL", WARN)
+    if word[0] == "NO CHANGE" and set(fates) - {"ongoing"}:
+        word = ("NO NEW DRIFT", GOOD)
+    page.gap()
+    page.wrap(
+        [word, "  "], f"{devices}. Findings: {tally or 'none'}.{' Not all could be compared.' * (not diff.complete)}"
+    )
+
+
+def _renamed(before: Snapshot, after: Snapshot) -> dict[str, str]:
+    """A source is the one of its name, or else the only other one of its kind: files name theirs by kind."""
+    shared = before.inventory.sources.keys() & after.inventory.sources.keys()
+    renamed = {name: name for name in shared}
+    for kind in {source.kind for source in before.sources}:
+        old, new = (
+            [it.name for it in side.sources if it.kind == kind and it.name not in shared] for side in (before, after)
+        )
+        if len(old) == len(new) == 1:
+            renamed[old[0]] = new[0]
+    return renamed
+
+
+def _finding_changes(before: Snapshot, after: Snapshot, renamed: Mapping[str, str]) -> Iterator[FindingChange]:
+    def key(finding: Finding, source: str) -> tuple[str, str, object]:
+        return finding.rule, source, after.inventory.machine(finding.host, source) or finding.host
+
+    earlier = {key(it, renamed.get(it.source, it.source)): it for it in before.findings}
+    for finding in after.findings:
+        if was := earlier.pop(key(finding, finding.source), None):
+            worse = finding.gpus > was.gpus or finding.severity.rank < was.severity.rank
+            yield FindingChange("worse" if worse else "ongoing", finding)
+        else:
+            yield FindingChange("new", finding)
+    sight = Sight(after)
+    for finding in earlier.values():
+        gone = sight.could_see(finding.host, [renamed.get(name, name) for name in witnesses(finding)])
+        yield FindingChange("cleared" if gone else "unknown", finding)
+
+
+def _gaps(snapshot: Snapshot, when: str, shared: set[str]) -> Iterator[str]:
+    for source in snapshot.sources:
+        if source.status != "ok":
+            yield f"{source.name} {'failed' if source.status == 'failed' else 'was partial'} {when}: {source.message}"
+        elif source.name not in shared:
+            yield f"{source.name} was read only {when}"
+
+
+def _side(snapshot: Snapshot) -> Side:
+    now = snapshot.inventory.now
+    return Side(None if now is None else timestamp(now), snapshot.sources)

@@ -1,0 +1,99 @@
+"""The history of findings and the list of silences."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from gpudrift.model.text import duration, parse_time, timestamp
+from gpudrift.report import json
+from gpudrift.report.hosts import fold_hosts
+from gpudrift.report.page import BAD, FAINT, GOOD, STRONG, WARN, Page
+from gpudrift.report.verdict import age
+from gpudrift.state.history import Episode
+from gpudrift.state.silences import Silence
+
+_STATES = {"new": BAD, "came-back": BAD, "ongoing": STRONG, "unknown": WARN, "cleared": GOOD}
+_ONE_BY_ONE = 4
+_HOSTS_WIDTH = 200
+
+
+class History(json.Document, frozen=True, kw_only=True):
+    """The output of `gpudrift history --format json`."""
+
+    findings: tuple[Episode, ...]
+
+
+class Listed(Struct, frozen=True):
+    id: str
+    rule: str | None
+    hosts: str | None
+    finding: str | None
+    reason: str
+    until: str
+    by: str | None  # None: the configuration
+    origin: str  # one made on the demo or on files applies only there
+
+
+class Silences(json.Document, frozen=True, kw_only=True):
+    """The output of `gpudrift silence --format json`."""
+
+    silences: tuple[Listed, ...]
+
+
+def history_page(page: Page, episodes: Sequence[Episode], now: float, verbose: bool) -> None:
+    """Unless verbose, many findings of one rule in one state share a row."""
+    page.heading([("History", STRONG)], timestamp(now))
+    groups: dict[tuple[str, str, str], list[Episode]] = {}
+    for episode in sorted(episodes, key=lambda it: (list(_STATES).index(it.state), it.severity.rank)):
+        groups.setdefault((episode.state, episode.rule, episode.source), []).append(episode)
+    page.gap()
+    for (state, rule, source), alike in groups.items():
+        for some in ([it] for it in alike) if verbose or len(alike) <= _ONE_BY_ONE else [alike]:
+            hosts = fold_hosts((it.host or source for it in some), _HOSTS_WIDTH)
+            which = f"{len(some):,} x" if some[1:] else some[0].finding
+            page.wrap([(f"  {state:<11}", _STATES[state]), f"{which:<10}"], (f"{rule} on {hosts}", STRONG))
+            page.wrap([" " * 23], (f"{source}: {_story(some, now)}", FAINT))
+    states = Counter[str](episode.state for episode in episodes)
+    lost = sum(episode.gpu_hours_lost or 0 for episode in episodes)
+    tally = ", ".join(f"{states[state]:,} {state}" for state in _STATES if states[state]) or "No findings on record"
+    page.gap()
+    page.wrap([], f"{tally}.{f' {lost:,.1f} GPU-hours lost to leaks.' if lost else ''} `gpudrift audit` lists repairs.")
+
+
+def listed(silences: Sequence[Silence]) -> tuple[Listed, ...]:
+    return tuple(
+        Listed(it.id, it.rule, it.hosts, it.finding, it.reason, timestamp(it.until), it.by, it.origin)
+        for it in sorted(silences, key=lambda it: it.until)
+    )
+
+
+def silences_page(page: Page, silences: Sequence[Silence], now: float) -> None:
+    for it in listed(silences):
+        what = f"{it.rule} on {it.hosts or ('no host' if it.finding else 'every host')}" if it.rule else "one finding"
+        only = {"demo": ", in the demo only", "files": ", in saved output only"}.get(it.origin, "")
+        left = duration((parse_time(it.until) or now) + 1 - now)
+        page.gap()
+        page.wrap([(f"  {it.id:<10}", STRONG)], what + only)
+        page.field("Until", f"{it.until} ({left} from now){', or until it spreads' if it.finding else ''}")
+        page.field("Reason", f"{it.reason} ({it.by or 'in the configuration'})")
+    if not silences:
+        page.line("Nothing is silenced.")
+
+
+def _story(episodes: Sequence[Episode], now: float) -> str:
+    def ago(moment: str) -> str:
+        return f"{duration(age(moment, now) or 0)} ago"
+
+    parts = [f"first seen {ago(min(it.first_seen for it in episodes))}"]
+    if cleared := max((it.cleared_at for it in episodes if it.cleared_at), default=None):
+        parts.append(f"cleared {ago(cleared)}")
+    else:
+        parts.append(f"last seen {ago(max(it.last_seen for it in episodes))}")
+    if episodes[0].state == "unknown":
+        parts.append("not looked for since")
+    if returns := max(it.returns for it in episodes):
+        parts.append(f"return no. {returns}")
+    if lost := sum(it.gpu_hours_lost or 0 for it in episodes):
+        parts.append(f"{lost:,.1f} GPU-hours lost")
+    return ", ".join(parts)
