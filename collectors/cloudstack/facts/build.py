@@ -1,5 +1,7 @@
 """From a reading to facts."""
 
+from msgspec.structs import replace
+
 from gpudrift.collectors.cloudstack import schema
 from gpudrift.collectors.cloudstack.facts.contradictions import bad_records_of
 from gpudrift.collectors.cloudstack.facts.dropped import dropped_claims
@@ -40,9 +42,10 @@ def _add_ledger(tables: Tables, facts: Facts) -> None:
     hypervisors = Hypervisors(tables)
     owners = Owners(tables, hypervisors)
     logged = {(event.action, row.id): event for event, _ in tables.events if (row := tables.logged_row(event))}
+    wanted_on = {want.host for owner in owners.all() for want in owner.wants}
     for hypervisor in hypervisors.all():
         families = Families(tables, hypervisor.devices)
-        facts.hosts.append(hypervisor.host)
+        facts.hosts.append(replace(hypervisor.host, has_gpus=hypervisor.name in wanted_on))
         facts.offers += offers_of(tables, hypervisor, families, logged)
         facts.claims += claims_of(tables, hypervisor, families, owners)
         if hypervisor.host.state is HostState.UP:  # elsewhere no discovery runs to put the rows right

@@ -16,13 +16,16 @@ _ROWS = (Topic.OFFERS, Topic.CLAIMS)
 def coverage_of(tables: Tables, hypervisors: Hypervisors, owners: Owners) -> Iterator[Coverage]:
     devices, vms = tables.of(schema.DEVICES), tables.of(schema.VMS)
     if devices.whole:
-        yield Coverage(_ROWS)
+        yield Coverage(_ROWS, ledger=schema.LEDGER)
     elif not any(hypervisor.whole for hypervisor in hypervisors.all()):
         yield Coverage(_ROWS, whole=False)
     else:
-        yield from (Coverage(_ROWS, hypervisor.whole, hypervisor.name) for hypervisor in hypervisors.all())
+        yield from (
+            Coverage(_ROWS, hypervisor.whole, hypervisor.name, ledger=schema.LEDGER) for hypervisor in hypervisors.all()
+        )
     if vms.reply or schema.VMS.name in tables.failed:
-        yield Coverage((Topic.OWNERS,), vms.whole and not owners.unlisted)
+        proof = tables.reading.proof(vms.reply) if vms.reply else None
+        yield Coverage((Topic.OWNERS,), vms.whole and not owners.unlisted, proof=proof)
 
 
 def problems_of(tables: Tables, hypervisors: Hypervisors, owners: Owners) -> Iterator[Problem]:

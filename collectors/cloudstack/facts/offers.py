@@ -13,6 +13,10 @@ from gpudrift.collectors.cloudstack.tables import Tables
 from gpudrift.model.hardware import DeviceKind
 from gpudrift.model.ledger import Claim, ClaimState, Fence, FencedBy, Offer, OwnerState
 
+# How the reason for a fence begins.
+UNMANAGED = "Unmanaged"
+RETIRED = "Error and Unmanaged: discovery no longer lists the device"
+
 _VENDOR_IDS = {"10de": "nvidia", "1002": "amd", "8086": "intel", "1d22": "kunlunxin", "2057": "kunlunxin"}
 _VENDOR_NAMES = {"nvidia": "nvidia", "advanced micro": "amd", "intel": "intel"}
 _MARKETING_NAME = re.compile(r".*\[([^\]]+)\]")
@@ -26,8 +30,8 @@ def offers_of(tables: Tables, hypervisor: Hypervisor, families: Families, logged
         row, parent = rows[0], families.parent(rows[0])
         children = families.children.get(row.id, [])
         capacity = _capacity(row, children)
-        # A parent's state follows its children's, which are reported in its place.
-        speaks_for_itself = not children or (capacity > 0 and not swept)
+        if children and swept and not row.vm_id:
+            capacity = 0  # its children are reported in its place
         yield Offer(
             hypervisor.name,
             LEDGER,
@@ -41,7 +45,7 @@ def offers_of(tables: Tables, hypervisor: Hypervisor, families: Families, logged
             model=_model(tables, row),
             capacity=capacity,
             used=0 if row.is_in("free") and not any(spelling.vm_id for spelling in rows) else None,
-            fence=_fence(row, logged, swept) if speaks_for_itself else None,
+            fence=_fence(row, logged, swept) if capacity or not children else None,
             passthrough=True,
         )
 
@@ -63,7 +67,7 @@ def _is_swept(hypervisor: Hypervisor) -> bool:
 
 def _fence(row: DeviceRow, logged: Logged, swept: bool) -> Fence | None:
     if is_retired(row):
-        return Fence(FencedBy.LEDGER, "Error and Unmanaged: discovery no longer lists the device")
+        return Fence(FencedBy.LEDGER, RETIRED)
     if row.is_in("error"):
         event = logged.get(("foreign", row.id))
         domain = f"domain {event.vm}" if event else "a domain"
@@ -71,10 +75,10 @@ def _fence(row: DeviceRow, logged: Logged, swept: bool) -> Fence | None:
     if not row.unmanaged:
         return None
     if event := logged.get(("disabled", row.id)):
-        return Fence(FencedBy.LEDGER, f"Unmanaged: discovery missed the device at {event.time} and disabled it")
+        return Fence(FencedBy.LEDGER, f"{UNMANAGED}: discovery missed the device at {event.time} and disabled it")
     if swept:
-        return Fence(FencedBy.LEDGER, "Unmanaged, like every row of the host, as one failed discovery leaves them")
-    return Fence(FencedBy.PERSON, "Unmanaged")
+        return Fence(FencedBy.LEDGER, f"{UNMANAGED} like all of the host's rows, as one failed discovery leaves them")
+    return Fence(FencedBy.PERSON, UNMANAGED)
 
 
 def _vendor(tables: Tables, row: DeviceRow) -> str | None:

@@ -127,7 +127,7 @@ class Owners:
 
 def _status(vm: VmRow, state: OwnerState) -> str:
     if vm.removed:
-        return f"{vm.state}, removed"
+        return "removed"
     if state is OwnerState.GONE and _STATES.get(vm.state.lower()) is OwnerState.DORMANT:
         return f"{vm.state}, with {schema.DETACH_ON_STOP} on"
     return vm.state

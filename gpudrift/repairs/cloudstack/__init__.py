@@ -1,0 +1,1 @@
+"""Repairs of CloudStack's gpu_device rows."""

@@ -1,0 +1,340 @@
+"""CloudStack's repairs on a real MariaDB, with real virsh for the host and the stand-in for the API."""
+
+import time
+
+import pytest
+
+from gpudrift.repairs import executor
+from gpudrift.repairs.cloudstack import api, sql
+from gpudrift.repairs.plan import Order
+from tests.harness import gpudrift_json
+from tests.lab.cloudstack_kvm import run_vm
+from tests.lab.mariadb import ADDRESSES, HOST, ONE_GPU, ONE_VGPU, uuid_of
+from tests.repairs.guarded import assert_guarded
+
+FREE, HELD = (None, "Free", "Managed"), (7, "Allocated", "Managed")
+FENCED, HELD_AND_FENCED = (None, "Free", "Unmanaged"), (7, "Allocated", "Unmanaged")
+FENCE_HOST = Order(action="cloudstack-fence", host=HOST, reason="new cables")
+UNFENCE_HOST = Order(action="cloudstack-unfence", host=HOST)
+NO_LIBVIRT = "echo error: failed to connect to the hypervisor >&2; exit 1"
+
+
+def rows(cloud):
+    return list(cloud.devices().values())
+
+
+def fix_discovery(kvm, management):
+    kvm.install("xmlstarlet", "")
+    management.discovered = {"17:00.0": "i-2-7-VM", "31:00.0": "i-2-7-VM"}
+
+
+@pytest.fixture(params=["sql", "api", "api beside a reading account"])
+def any_way(request, operator, cloud, kvm, management):
+    tables = {"sql": cloud.config("repairer"), "api": management.config()}
+    return operator.use(tables.get(request.param, cloud.config("reader", **management.settings())), kvm.table())
+
+
+def test_the_whole_cure_of_a_reset(operator, cloud, kvm, management):
+    operator.use(cloud.config("repairer", **management.settings()), kvm.table())
+    cloud.lose_allocation()
+    assert operator.look().findings[0].actions == ("cloudstack-fence", "cloudstack-rediscover", "cloudstack-restore")
+    operator.verified(operator.order("fence", "free-but-in-use"))
+    assert rows(cloud) == [FENCED, FENCED, FREE, FREE]
+    assert "cloudstack-fence" not in operator.look().findings[0].actions
+
+    assert "i-2-7-VM is on" in operator.refusals(UNFENCE_HOST)["vacant"]
+    assert "xmlstarlet" in operator.refusals(operator.order("rediscover", "missing-allocation"))["discovery"]
+    assert (management.writes, rows(cloud)) == ([], [FENCED, FENCED, FREE, FREE])
+
+    fix_discovery(kvm, management)
+    operator.verified(operator.order("rediscover", "missing-allocation"))
+    operator.verified(operator.order("unfence", "withheld-device"))
+    assert (rows(cloud), operator.look().findings) == ([HELD, HELD, FREE, FREE], ())
+    assert management.writes == ["discoverGpuDevices"]
+
+
+@pytest.mark.parametrize(
+    ("action", "rule"),
+    [
+        ("fence", "free-but-in-use"),
+        ("restore", "free-but-in-use"),
+        ("rediscover", "free-but-in-use"),
+        ("release", "leaked-allocation"),
+    ],
+)
+def test_no_action_writes_unless_every_guard_holds(operator, cloud, kvm, management, action, rule):
+    operator.use(cloud.config("repairer", **management.settings()), kvm.table())
+    fix_discovery(kvm, management)
+    cloud.lose_allocation()
+    cloud.leak()
+    assert_guarded(operator.config, operator.order(action, rule), lambda: (rows(cloud), management.writes))
+
+
+def test_fence_and_unfence_are_guarded_whichever_way_they_write(any_way, cloud, management):
+    assert_guarded(any_way.config, FENCE_HOST, lambda: (rows(cloud), management.writes))
+    any_way.verified(FENCE_HOST)
+    assert_guarded(any_way.config, UNFENCE_HOST, lambda: (rows(cloud), management.writes))
+
+
+def test_a_host_fence_shows_as_ours_and_spares_someone_elses(any_way, cloud, management):
+    cloud.update("gpu_device", 4, managed_state="Unmanaged")
+    before = rows(cloud)
+    attempt = any_way.verified(FENCE_HOST)
+    if management.writes:
+        assert rows(cloud) == [HELD, HELD, FENCED, FENCED]
+        assert "allocationstate=Disable" in attempt.plan.warnings[0]
+    else:
+        assert rows(cloud) == [HELD_AND_FENCED, HELD_AND_FENCED, FENCED, FENCED]
+    assert any_way.alarms() == []
+    any_way.verified(UNFENCE_HOST)
+    assert rows(cloud) == before
+    assert "ours" in any_way.refusals(UNFENCE_HOST)
+    assert (rows(cloud), any_way.look().findings[0].actions) == (before, ())
+
+
+def test_a_fence_and_an_unfence_are_undone(any_way, cloud):
+    before = rows(cloud)
+    any_way.verified(Order(undoes=any_way.verified(FENCE_HOST).id))
+    assert rows(cloud) == before
+    any_way.verified(FENCE_HOST)
+    fenced = rows(cloud)
+    any_way.verified(Order(undoes=any_way.verified(UNFENCE_HOST).id))
+    assert rows(cloud) == fenced != before
+
+
+def test_a_fence_of_a_card_with_vgpus(any_way, cloud, kvm):
+    mdev = "4b000000-0000-4000-8000-000000000001"
+    cloud.add_vm(8, ONE_VGPU)
+    cloud.update("gpu_device", 3, state="PartiallyAllocated")
+    cloud.add_device(5, mdev, vm_id=8, parent_gpu_device_id=3, vgpu_profile_id=2)
+    kvm.add_mdev(mdev, ADDRESSES[2], "nvidia-1150")
+    run_vm(kvm, 8, mdev)
+    before = rows(cloud)
+    any_way.verified(FENCE_HOST)
+    assert (rows(cloud)[2], any_way.alarms()) == ((None, "PartiallyAllocated", "Unmanaged"), [])
+    any_way.verified(UNFENCE_HOST)
+    assert rows(cloud) == before
+
+
+def test_without_the_host_every_free_row_is_fenced_and_stays_so(operator, cloud):
+    operator.use(cloud.config("repairer"))
+    cloud.update("gpu_device", 2, vm_id=None, state="Free")
+    operator.verified(operator.order("fence", "missing-allocation"))
+    assert "i-2-7-VM lacks rows" in operator.refusals(UNFENCE_HOST)["vacant"]
+    assert rows(cloud) == [HELD, FENCED, FENCED, FENCED]
+
+
+def test_a_row_that_discovery_lost_since_our_fence_stays_unmanaged(operator, cloud):
+    operator.verified(FENCE_HOST)
+    cloud.update("gpu_device", 4, state="Error")
+    assert operator.alarms() == [("withheld-device", 1)]
+    operator.verified(UNFENCE_HOST)
+    assert rows(cloud) == [HELD, HELD, FREE, (None, "Error", "Unmanaged")]
+
+
+def test_what_discovery_left_unmanaged_is_lifted_only_on_request(operator, cloud):
+    cloud.update("gpu_device", 1, 2, 3, 4, managed_state="Unmanaged")
+    for order in (UNFENCE_HOST, operator.order("unfence", "withheld-device")):
+        assert list(operator.refusals(order)) == ["ours"]
+    assert rows(cloud) == [HELD_AND_FENCED, HELD_AND_FENCED, FENCED, FENCED]
+    operator.verified(operator.order("unfence", "withheld-device", overrides=("discovery-fence",)))
+    assert rows(cloud) == [HELD, HELD, FREE, FREE]
+
+
+def test_the_api_cannot_unfence_a_row_that_got_its_vm_back(operator, cloud, kvm, management):
+    operator.use(management.config(), kvm.table())
+    cloud.lose_allocation()
+    operator.verified(operator.order("fence", "free-but-in-use"))
+    fix_discovery(kvm, management)
+    operator.verified(operator.order("rediscover", "missing-allocation"))
+    assert "needs SQL" in operator.refusals(UNFENCE_HOST)["api"]
+    assert management.writes == ["unmanageGpuDevice", "discoverGpuDevices"]
+
+
+def test_release_and_its_undo(operator, cloud):
+    cloud.leak()
+    before = rows(cloud)
+    attempt = operator.verified(operator.order("release", "leaked-allocation"))
+    assert (rows(cloud), operator.alarms()) == ([HELD, HELD, FREE, FREE], [])
+    operator.verified(Order(undoes=attempt.id))
+    assert rows(cloud) == before
+
+
+def test_a_release_is_not_undone_once_another_vm_has_the_row(operator, cloud, kvm):
+    cloud.leak()
+    attempt = operator.verified(operator.order("release", "leaked-allocation"))
+    cloud.add_vm(9, ONE_GPU)
+    cloud.update("gpu_device", 3, vm_id=9, state="Allocated")
+    run_vm(kvm, 9, ADDRESSES[2])
+    assert "unchanged" in operator.refusals(Order(undoes=attempt.id))
+    assert (rows(cloud)[2], operator.look().warnings) == ((9, "Allocated", "Managed"), ())
+
+
+def test_release_needs_libvirt_to_show_no_holder(operator, cloud, kvm):
+    cloud.leak()
+    before, order = rows(cloud), operator.order("release", "leaked-allocation")
+    assert "vacant" in operator.refusals(order, meanwhile=lambda: run_vm(kvm, 8, ADDRESSES[2]))
+    kvm.remove_domain("i-2-8-VM")
+    assert "evidence" in operator.refusals(order, meanwhile=lambda: kvm.install("virsh", NO_LIBVIRT))
+    assert "evidence" in operator.use(cloud.config("repairer")).refusals(order)
+    assert rows(cloud) == before
+
+
+@pytest.mark.parametrize("vm", [{"state": "Error"}, {"state": "Running", "host_id": 2}])
+def test_release_is_only_for_a_vm_that_was_destroyed(operator, cloud, vm):
+    cloud.add_host(2, "kvm-b")
+    cloud.leak()
+    cloud.update("vm_instance", 8, removed=None, **vm)
+    [finding] = (finding for finding in operator.look().findings if finding.rule == "leaked-allocation")
+    assert finding.actions == ("cloudstack-rediscover",)
+
+
+def test_of_two_dead_vms_only_the_named_one_is_released(operator, cloud):
+    cloud.leak()
+    cloud.add_vm(9, ONE_GPU, state="Destroyed", host_id=None)
+    cloud.update("gpu_device", 4, vm_id=9, state="Allocated")
+    assert "choice" in operator.refusals(operator.order("release", "leaked-allocation"))
+    operator.verified(operator.order("release", "leaked-allocation", owners=("i-2-9-VM",)))
+    assert rows(cloud)[2:] == [(8, "Allocated", "Managed"), FREE]
+
+
+def test_restore_warns_and_is_flagged_when_the_stats_cycle_undoes_it(operator, cloud):
+    cloud.lose_allocation()
+    attempt = operator.verified(operator.order("restore", "free-but-in-use"))
+    assert rows(cloud) == [HELD, HELD, FREE, FREE]
+    assert "only once discovery" in attempt.plan.warnings[0]
+    assert attempt.plan.holds.startswith("No")
+    cloud.lose_allocation()
+    assert operator.look().findings[0].reverts == attempt.id
+
+
+def test_undoing_a_restore_offers_busy_gpus_and_so_needs_its_override(operator, cloud):
+    cloud.lose_allocation()
+    attempt = operator.verified(operator.order("restore", "free-but-in-use"))
+    assert "vacant" in operator.refusals(Order(undoes=attempt.id))
+    assert rows(cloud)[:2] == [HELD, HELD]
+    operator.verified(Order(undoes=attempt.id, overrides=("in-use",)))
+    assert rows(cloud) == [FREE] * 4
+
+
+def test_restore_needs_the_domain_of_a_vm_that_runs_here(operator, cloud, kvm):
+    cloud.lose_allocation()
+    cloud.update("vm_instance", 7, state="Stopped", host_id=None)
+    assert "cloudstack-restore" not in operator.look().findings[0].actions
+    cloud.update("vm_instance", 7, state="Running", host_id=1)
+    assert "cloudstack-restore" not in operator.use(cloud.config("repairer")).look().findings[0].actions
+
+
+def test_restored_rows_stay_fenced_until_they_have_outlasted_a_cycle(operator, cloud, kvm, monkeypatch):
+    cloud.lose_allocation()
+    operator.verified(operator.order("fence", "free-but-in-use"))
+    operator.verified(operator.order("restore", "missing-allocation"))
+    assert "xmlstarlet" in operator.refusals(UNFENCE_HOST)["lasting"]
+    kvm.install("xmlstarlet", "")
+    assert "outlasts a stats cycle" in operator.refusals(UNFENCE_HOST)["lasting"]
+    assert rows(cloud)[:2] == [HELD_AND_FENCED] * 2
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() + 61)
+    operator.verified(UNFENCE_HOST)
+
+
+def test_a_rediscovery_that_changes_nothing_is_not_called_a_fix(operator, cloud, kvm, management, monkeypatch):
+    monkeypatch.setattr(executor, "_VERIFY_GAPS", (0,))
+    operator.use(management.config())
+    cloud.lose_allocation()
+    assert operator.apply(operator.order("rediscover", "missing-allocation")).outcome == "not-fixed"
+
+
+def take_row(cloud, number):
+    cloud.add_vm(9, ONE_GPU, state="Starting")
+    cloud.update("gpu_device", number, vm_id=9, state="Allocated")
+
+
+def just_before(monkeypatch, module, function, change):
+    """After the executor's last look, where only the source's own compare-and-set is left."""
+    write = getattr(module, function)
+    monkeypatch.setattr(module, function, lambda *arguments: (change(), write(*arguments)))
+
+
+@pytest.mark.parametrize("late", [False, True], ids=["before the last look", "after it"])
+@pytest.mark.parametrize(
+    ("action", "rule", "change"),
+    [
+        ("fence", "free-but-in-use", lambda cloud: take_row(cloud, 2)),
+        ("restore", "free-but-in-use", lambda cloud: take_row(cloud, 2)),
+        ("restore", "free-but-in-use", lambda cloud: cloud.update("vm_instance", 7, update_count=5)),
+        ("release", "leaked-allocation", lambda cloud: take_row(cloud, 3)),
+        ("release", "leaked-allocation", lambda cloud: cloud.update("vm_instance", 8, state="Stopped", removed=None)),
+    ],
+    ids=["fence", "restore", "restore, VM restarted", "release", "release, VM recovered"],
+)
+def test_a_change_since_the_plan_stops_every_write(operator, cloud, monkeypatch, action, rule, change, late):
+    cloud.lose_allocation()
+    cloud.leak()
+    changed = []
+
+    def meanwhile():
+        change(cloud)
+        changed.extend(rows(cloud))
+
+    if late:
+        just_before(monkeypatch, sql, "write", meanwhile)
+    refusals = operator.refusals(operator.order(action, rule), (lambda: None) if late else meanwhile)
+    assert ("compare-and-set" in refusals, rows(cloud)) == (late, changed)
+
+
+def test_rows_that_cloudstack_has_locked_are_left_alone(operator, cloud, monkeypatch):
+    monkeypatch.setattr(sql, "_LOCK_SECONDS", 1)
+    with cloud.connect() as allocator:
+        allocator.cursor().execute("START TRANSACTION; SELECT id FROM gpu_device WHERE id = 4 FOR UPDATE")
+        assert "is writing" in operator.refusals(FENCE_HOST)["compare-and-set"]
+    assert rows(cloud) == [HELD, HELD, FREE, FREE]
+
+
+@pytest.mark.parametrize("moment", ["listGpuDevices", "unmanageGpuDevice"])
+def test_the_api_is_not_left_to_fence_a_row_that_was_just_taken(operator, cloud, management, monkeypatch, moment):
+    def take(command, parameters):
+        if command == moment:
+            management.before = lambda *_: None
+            take_row(cloud, 4)
+
+    just_before(monkeypatch, api, "set_managed", lambda: setattr(management, "before", take))
+    assert "compare-and-set" in operator.use(management.config()).refusals(FENCE_HOST)
+    assert rows(cloud)[2] == FREE
+
+
+def test_an_api_of_another_cloud_than_the_database_is_not_written_to(operator, cloud, management, monkeypatch):
+    operator.use(cloud.config("reader", **management.settings()))
+    just_before(monkeypatch, api, "set_managed", lambda: cloud.update("host", 1, uuid=uuid_of("host", 2)))
+    assert "another CloudStack's" in operator.refusals(FENCE_HOST)["compare-and-set"]
+    assert management.writes == []
+
+
+def test_missing_rights_are_found_without_trying_the_write(operator, cloud, management):
+    cloud.leak()
+    before = rows(cloud)
+    assert "GRANT UPDATE (vm_id, state, managed_state)" in operator.use(cloud.config()).refusals(FENCE_HOST)["rights"]
+    assert "no api_url" in operator.refusals(operator.order("rediscover", "leaked-allocation"))["rights"]
+    management.unknown.add("unmanageGpuDevice")
+    assert "may not call" in operator.use(management.config()).refusals(FENCE_HOST)["rights"]
+    cloud.sql("SET GLOBAL read_only = 1")
+    try:
+        assert "read-only" in operator.use(cloud.config("repairer")).refusals(FENCE_HOST)["rights"]
+    finally:
+        cloud.sql("SET GLOBAL read_only = 0")
+    assert (rows(cloud), management.writes) == (before, [])
+
+
+def test_the_steps_shown_are_the_statements_that_do_it(operator, cloud, home):
+    cloud.leak()
+    finding = operator.order("release", "leaked-allocation").finding
+    command = ("repair", finding, "--config", operator.config, "--settle", "0")
+    code, plan = gpudrift_json(*command)
+    assert (code, plan["action"], rows(cloud)[2][0]) == (0, "cloudstack-release", 8)
+    for step in plan["steps"]:
+        cloud.sql(step["command"])
+    assert rows(cloud)[2] == FREE
+
+    cloud.update("gpu_device", 3, vm_id=8, state="Allocated")
+    code, done = gpudrift_json(*command, "--apply", "--confirm", HOST)
+    assert (code, done["outcome"], rows(cloud)[2]) == (0, "verified", FREE)
+    assert not any(b"CANARY" in path.read_bytes() for path in home.rglob("*") if path.is_file())
