@@ -116,6 +116,8 @@ class Answer(Struct, omit_defaults=True, gc=False):
     machine: Machine | None = None
     whole: tuple[Topic, ...] = ()  # on these, what is not listed is not there
     vendors: tuple[str, ...] = ()  # a listing of the bus that was filtered is whole for these alone
+    asked: tuple[str, ...] = ()  # the only cards that the tool was asked about
+    whole_for_asked: tuple[Topic, ...] = ()
     attached: int | None = None  # how many cards the tool says there are, however many it shows
     problem: Problem | None = None  # reported unless other answers make up for it
     note: str | None = None

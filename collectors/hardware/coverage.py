@@ -79,7 +79,12 @@ class Verdict:
             ):
                 whole.add(Topic.CARDS)
         working = [card.seen for card in cards if card.by_tool and card.seen.fault is not Fault.LOST]
-        if Topic.CARDS in whole and (vendor != NVIDIA or all(map(_knows_migs, working))):
+        if Topic.CARDS not in whole:
+            return
+        for _, answer in self._survey.answers:  # the probe asks again about the cards that outlive a lost one
+            if answer.asked and all(card.uuid in answer.asked for card in working):
+                whole.update(answer.whole_for_asked)
+        if vendor != NVIDIA or all(map(_knows_migs, working)):
             whole.add(Topic.MIGS)
 
     def _weigh_failures(self) -> None:

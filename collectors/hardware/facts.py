@@ -12,7 +12,7 @@ from gpudrift.collectors.hardware.uses import guests_and_uses, process_uses
 from gpudrift.model.facts import Coverage, Facts
 from gpudrift.model.hardware import DeviceKind, Guest, Holder, HolderKind
 from gpudrift.model.ledger import Host
-from gpudrift.model.reading import Problem, Proof, Reading, Reply
+from gpudrift.model.reading import Problem, Reading, Reply
 from gpudrift.model.signs import Binding, Clue, ClueKind, Layout
 
 _UNKNOWN_REPLY = Problem("a hardware reply names no host or an unknown topic", "Upgrade gpudrift.")
@@ -108,7 +108,9 @@ def _clues(survey: Survey, reading: Reading) -> Iterator[Clue]:
     """CloudStack's GPU discovery needs xmlstarlet to see which VM holds a card."""
     machine = survey.machine
     if machine and machine.xmlstarlet is not None and not (machine.confined_by or machine.own_pids):
-        proof = Proof(reading.name, "command -v xmlstarlet", survey.answers[0][0].at)
+        reply = survey.answers[0][0]
+        remote = reply.command.rpartition("cat ")[0]  # `ssh HOST `, or nothing
+        proof = reading.proof(reply, command=f"{remote}command -v xmlstarlet")
         if machine.xmlstarlet:
             yield Clue(ClueKind.DISCOVERY_WORKS, "xmlstarlet is installed", proof, survey.host)
         else:

@@ -26,6 +26,7 @@ from gpudrift.collectors.hardware.formats import (
 )
 from gpudrift.collectors.hardware.formats.nvidia_failures import add_failures
 from gpudrift.model.facts import Topic
+from gpudrift.model.identifiers import device_id
 from gpudrift.model.reading import Reply
 
 
@@ -60,6 +61,7 @@ FORMATS = {
     topics.AMD_LIST: Format(amd.parse_amd, "amd-smi", AMD, _CARDS),
     topics.AMD_STATIC: Format(amd.parse_amd, "amd-smi", AMD, _CARDS),
     topics.AMD_PROCESSES: Format(amd.parse_amd, "amd-smi", AMD, _PROCESSES),
+    topics.ROCM: Format(amd.parse_rocm, "rocm-smi", AMD, _CARDS),
     topics.DCGM: Format(metrics.parse_metrics, "dcgm-exporter"),
     topics.PCI: Format(pci.parse_sysfs, "sysfs", None, _BUS),
     topics.LSPCI: Format(pci.parse_lspci, "lspci", None, _BUS),
@@ -86,12 +88,12 @@ def read_reply(reply: Reply) -> Answer:
         answer = form.parse(body)
     if form.tool == _NVIDIA_SMI:
         add_failures(answer, body)
-    if reply.topic == topics.NVIDIA_APPS:  # users choose the names in it, so it says nothing of cards
-        answer.devices, answer.whole = [], _PROCESSES if Topic.PROCESSES in answer.whole else ()
     if reply.problem:
         answer.whole, answer.problem = (), None
     elif form.promises:
         _weigh(answer, reply, form)
+    if reply.topic == topics.NVIDIA_APPS:  # users choose the names in it, so it says nothing of cards
+        answer.devices, answer.whole = [], _PROCESSES if Topic.PROCESSES in answer.whole else ()
     return answer
 
 
@@ -118,6 +120,7 @@ def _weigh(answer: Answer, reply: Reply, form: Format) -> None:
         # An account that may open no device gets the same answer as a host that has lost them all.
         answer.doubt(f"{form.tool} finds no card", "Check the driver, and that this account may open the devices.")
     elif reply.subject and reply.topic not in (topics.DOMAINS, topics.MDEVS):
+        answer.asked, answer.whole_for_asked = tuple(map(device_id, reply.subject.split(","))), answer.whole
         answer.doubt(f"{form.tool} was asked about only some of the host's devices")
     elif len(answer.devices) < (answer.attached or 0) or (reply.at is None and _skips_indexes(answer, form)):
         answer.doubt(f"{form.tool}'s output shows only some of the host's cards", "Save all of it, without -i.")

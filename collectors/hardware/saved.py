@@ -29,6 +29,7 @@ _MARKS = (
     (topics.INTEL_PROCESSES, "xpu-smi ps -j", '"device_util_by_proc_list"', r'_proc_list": *\['),
     (topics.AMD_LIST, "amd-smi list --json", '"bdf"', r'"gpu": *\d+,\s*"bdf":|"kfd_id":'),
     (topics.AMD_STATIC, "amd-smi static --json", '"bdf"', r'"bus": *\{[^{}]*"bdf":'),
+    (topics.ROCM, "rocm-smi --showallinfo --json", '"pci bus"', r'"card\d+": *\{'),
     (topics.AMD_PROCESSES, "amd-smi process --json", '"process_list"', r'"process_info":'),
     (
         topics.LSPCI,
@@ -49,6 +50,7 @@ _NVIDIA_FAILURE = (
 )
 _FAILURE_WORDS = ("has failed", "initialize nvml", "no devices were", "device handle", "not a valid field")
 _CSV_WORDS = ("gpu-", "memory.", "bus_id", "utilization.gpu", "_memory", "gpu_uuid", "0000:", " mib", "index,")
+_NEWER_FIELDS = ("gpu_recovery_action", "remapped_rows.pending", "remapped_rows.failure")
 _CSV_HEADER = r'^[ \t]*"?[a-z][\w.]*(?: \[\w*%?\])?"?(?:[,;\t].*)?$'
 _CGROUP = r"^(?:/proc/(\d+)/cgroup:)?(\d+:[\w,=]*:/.*)"
 _NOVA = r"^[ \t]*(?:enabled_(?:mdev|vgpu)_types|compute_driver|device_spec|passthrough_whitelist)[ \t]*="
@@ -98,7 +100,7 @@ def _special(saved: Saved, text: str, has_others: bool) -> Iterator[tuple[str, s
     """Topic, body and command for the forms that need more than a pattern."""
     if any(word in text for word in _CSV_WORDS) and text.lstrip()[:1] not in ("{", "<"):
         yield from _csv(saved, text, has_others)
-    if ":/" in text[:4096] and not has_others and _search(_CGROUP, text[:4096]):
+    if ":/" in text[:4096] and not has_others and "self" not in saved.path[-2:] and _search(_CGROUP, text[:4096]):
         yield topics.PROCESSES, _origins(saved), "cat /proc/PID/cgroup"
     if "[" in text and (saved.path[-1:] == ("nova.conf",) or ("_" in text and _is_nova_conf(text))):
         from gpudrift.collectors.hardware.formats.nova import gpu_sections
@@ -132,7 +134,8 @@ def _csv(saved: Saved, text: str, has_others: bool) -> Iterator[tuple[str, str, 
             return
         headers = list(filter(None, [parse_header(line)]))
     if cards := [header for header in headers if not header.lists_processes]:
-        fields = ",".join(name for name in cards[0].columns if name in topics.NVIDIA_FIELDS.split(","))
+        newer = (name for name in cards[0].columns if name in _NEWER_FIELDS)
+        fields = ",".join((topics.NVIDIA_FIELDS, *newer))
         yield topics.NVIDIA_CSV, body, f"nvidia-smi --query-gpu={fields} --format=csv"
     elif headers:
         yield topics.NVIDIA_APPS, body, f"nvidia-smi --query-compute-apps={topics.NVIDIA_APP_FIELDS} --format=csv"

@@ -55,8 +55,8 @@ def _current_answers(replies: list[Reply]) -> list[tuple[Reply, Answer]]:
     """Most believed first. They add up, but one with a whole list of processes replaces its command's earlier ones."""
     answers = []
     replaced = set()
-    latest_first = replies[::-1]
-    for reply in sorted(latest_first, key=lambda reply: _RANKS[reply.topic]):
+    in_order = replies[::-1] if replies[0].at is None else replies  # of saved output, the later is believed
+    for reply in sorted(in_order, key=lambda reply: _RANKS[reply.topic]):
         if reply.topic not in replaced:
             answer = read_reply(reply)
             answers.append((reply, answer))

@@ -86,6 +86,7 @@ KUBELET_CHECKPOINT: Final = "kubelet-checkpoint"
 NVIDIA_TABLE: Final = "nvidia-table"
 NVIDIA_QUERY: Final = "nvidia-query"  # nvidia-smi -q
 KUNLUNXIN_MACHINE: Final = "kunlunxin-machine"  # xpu-smi -m
+ROCM: Final = "rocm-smi"  # rocm-smi --json, with --showbus at least
 LSPCI: Final = "lspci"
 DCGM: Final = "dcgm"
 

@@ -13,7 +13,6 @@ from gpudrift.model.hardware import Guest, Holder, HolderKind, Use
 from gpudrift.model.reading import Problem, Proof, Reply
 
 _TICKS_PER_SECOND = 100  # USER_HZ, on every architecture that has GPUs
-_QUOTE = "'"  # around the probe's list of virsh commands
 _UNPLACED = Problem(
     "a GPU process cannot be matched to a card",
     "Save the processes with gpu_uuid and gpu_bus_id, and the cards with uuid and pci.bus_id.",
@@ -122,7 +121,7 @@ def guests_and_uses(survey: Survey, source: str) -> Iterator[Guest | Use]:
             holder = Holder(HolderKind.VM, name, domain.name if domain.uuid else None)
             raw = f"domain {domain.name or name} holds {', '.join(domain.devices) or 'no host device'}"
             start, dumps, _ = reply.command.partition("dumpxml")
-            command = f"{start.rstrip(_QUOTE)}dumpxml {domain.uuid}" if dumps and domain.uuid else reply.command
+            command = f"{start}dumpxml {domain.uuid}" if dumps and domain.uuid else reply.command
             proof = Proof(source, command, reply.at, raw)
             if from_libvirt:
                 guests.add(name)

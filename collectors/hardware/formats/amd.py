@@ -1,4 +1,4 @@
-"""amd-smi's `list`, `static` and `process`, as JSON."""
+"""amd-smi's `list`, `static` and `process`, and the cards of the older rocm-smi, as JSON."""
 
 from collections import defaultdict
 from typing import Any
@@ -13,6 +13,33 @@ from gpudrift.model.identifiers import device_id, parse_address
 
 def parse_amd(body: str) -> Answer:
     return read_documents(body, "amd-smi", _read)
+
+
+def parse_rocm(body: str) -> Answer:
+    return read_documents(body, "rocm-smi", _read_rocm)
+
+
+def _read_rocm(document: Any, answer: Answer) -> None:
+    """Its card numbers and unique ids are not amd-smi's, so only the address names a card."""
+    listed = document.items() if isinstance(document, dict) else ()
+    cards = [card for name, card in listed if name.startswith("card")]
+    devices = [
+        Seen(
+            f"PCI Bus={address}",
+            AMD,
+            address=address,
+            serial=cells.text(field(card, "Serial Number")),
+            model=cells.text(field(card, "Card Series") or field(card, "Card series") or field(card, "Device Name")),
+            memory_mib=cells.mebibytes(field(card, "VRAM Total Memory (B)"), "b"),
+            memory_used_mib=cells.mebibytes(field(card, "VRAM Total Used Memory (B)"), "b"),
+            utilization=cells.number(field(card, "GPU use (%)")),
+        )
+        for card in cards
+        if (address := parse_address(field(card, "PCI Bus")))
+    ]
+    answer.devices += {f"{device.address}"[:-1]: device for device in reversed(devices)}.values()  # not partitions
+    if devices and len(devices) == len(cards):
+        answer.whole += (Topic.CARDS,)
 
 
 def _read(document: Any, answer: Answer) -> None:

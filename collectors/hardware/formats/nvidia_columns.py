@@ -31,7 +31,7 @@ def infer_header(text: str) -> tuple[str, int] | None:
     separator = max(",;\t", key=found[0][0].count)
     rows = [[cell.strip(' "') for cell in match[0].split(separator)] for match in found]
     width = min(map(len, rows[:-1] or rows))  # commas in a name widen a row, and the last may be cut off
-    rows = [row for row in rows if len(row) == width]
+    rows = [[*row[: width - 1], ",".join(row[width - 1 :])] for row in rows if len(row) >= width]
     shapes = [_shape(column) for column in zip(*rows, strict=True)]
     if "uuid" not in shapes and "name" not in shapes and shapes[0] != "number":
         return None

@@ -36,8 +36,8 @@ def add_failures(answer: Answer, body: str) -> Answer:
         answer.whole, answer.problem = (), _FAILURES[failure[1].lower()]
     if "device handle" not in body.lower() or not (lines := list(_LOST.finditer(body))):
         return answer
-    # Older drivers stop at a lost card. Only more cards after it show that this one went on.
-    went_on = bool(answer.devices and answer.whole and body[lines[-1].end() :].strip())
+    # Older drivers stop at a lost card. Only more output after it shows that this one went on.
+    went_on = bool(answer.whole and body[lines[-1].end() :].strip())
     for line in lines:
         reason = line[3].lower()
         fault = Fault.RESET if "reset" in reason else Fault.LOST if "lost" in reason or "unknown" in reason else None
@@ -45,5 +45,5 @@ def add_failures(answer: Answer, body: str) -> Answer:
         answer.devices.append(Seen(line[0][:160], NVIDIA, address=parse_address(line[2]), index=index, fault=fault))
     if not went_on:
         answer.problem = None
-        answer.doubt("nvidia-smi stopped at a card that does not answer", "Ask for the others with nvidia-smi -i.")
+        answer.doubt("nvidia-smi stopped at a card that does not answer", "Look for Xid errors in dmesg.")
     return answer

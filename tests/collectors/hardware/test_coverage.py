@@ -102,7 +102,11 @@ def test_a_confined_probe_proves_nothing_absent(host):
 
 def test_the_survivors_of_a_lost_card_complete_the_answer():
     survivors = reply(topics.NVIDIA_CSV, sweep(), subject=",".join(UUIDS[:2]))
-    facts = live(reply(topics.NVIDIA_CSV, LOST, status=15), survivors, THREE_ON_THE_BUS)
+    processes = reply(topics.NVIDIA_APPS, apps(), subject=survivors.subject)
+    facts = live(reply(topics.NVIDIA_CSV, LOST, status=15), survivors, processes, THREE_ON_THE_BUS)
+    assert (extent(facts, "processes"), facts.problems) == ("whole", [])
+    of_one = reply(topics.NVIDIA_APPS, apps(), subject=UUIDS[0])
+    assert extent(live(SWEEP, of_one), "processes") == "partial"
     assert (column(facts, "health"), extent(facts, "cards")) == (["ok", "ok", "lost"], "whole")
 
 

@@ -91,6 +91,12 @@ def test_amd_partitions_are_no_further_cards(second):
     assert facts.uses[0].device == column(facts, "uuid", "mig")[0]
 
 
+def test_rocm_smi_joins_by_address():
+    card = '{"PCI Bus": "0000:3D:00.0", "VRAM Total Used Memory (B)": "6750208", "Unique ID": "0x4e"}'
+    facts = saved(f'{{"card1": {card}, "system": {{}}}}', sample("amd-26-list.json"))
+    assert column(facts, "memory_used_mib") == [None, 6]
+
+
 def metric(name, value, card=0, labels='Hostname="g7"'):
     identity = f'gpu="{card}",UUID="{UUIDS[card]}",pci_bus_id="0000{ADDRESSES[card]}"'
     return f'DCGM_FI_DEV_{name}{{{identity},pod="SECRET",{labels}}} {value}\n'
