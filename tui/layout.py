@@ -47,7 +47,7 @@ def wrap(line: Line, width: int) -> list[list[Span]]:
                         lines[-1].pop()
                     lines.append([])
                     left = width
-                if lines[-1] or not piece.isspace():
+                if lines[-1] or not (piece.isspace() and lines[1:]):
                     lines[-1].append(Span(piece, tone))
                     left -= cell_len(piece)
     return lines
@@ -59,19 +59,22 @@ def safe(line: Line) -> list[Span]:
 
 def plain_text(page: Page) -> str:
     """For the clipboard or a file: wide enough that no command or raw line is broken."""
-    blocks = [inner for block in page.blocks for inner in _stacked(block)]
-    lines = [safe(page.title), (), *lay_out(blocks, 1_000_000)]
+    lines = [safe(page.title), (), *lay_out(_stacked(page.blocks), 1_000_000)]
     return "".join(text_of(line).rstrip() + "\n" for line in lines)
 
 
-def _stacked(block: Block) -> Sequence[Block]:
-    return [inner for part in block.parts for inner in part] if isinstance(block, Beside) else [block]
+def _stacked(blocks: Iterable[Block]) -> Iterator[Block]:
+    for block in blocks:
+        if isinstance(block, Beside):
+            yield from _stacked(block.stacked)
+        else:
+            yield block
 
 
 def _verbatim(block: Verbatim, width: int) -> Iterator[Line]:
     for text in block.text.splitlines():
-        for number, piece in enumerate(chop_cells(printable(text.expandtabs(4)), width - 2) or [""]):
-            yield [Span("↪ ", Tone.RULE) if number else Span(block.lead, Tone.DIM), Span(piece, block.tone)]
+        for number, part in enumerate(wrap([Span(text.expandtabs(4), block.tone)], width - 2)):
+            yield [Span("↪ ", Tone.RULE) if number else Span(block.lead, Tone.DIM), *part]
 
 
 def _grid(grid: Grid, width: int) -> Iterator[Line]:
@@ -80,7 +83,8 @@ def _grid(grid: Grid, width: int) -> Iterator[Line]:
     if not rows:
         return
     wanted = [max(cell_len(cell.text) for cell in column) for column in zip(*rows, strict=True)]
-    widths = shrink(wanted, [2] * len(wanted), width - GAP * (len(wanted) - 1))
+    room = width - GAP * (len(wanted) - 1)
+    widths = shrink(wanted, [2] * len(wanted), room)
     first_figure = len(widths) - grid.figures
     for row in rows:
         cells = [
@@ -92,14 +96,20 @@ def _grid(grid: Grid, width: int) -> Iterator[Line]:
 
 def _beside(block: Beside, width: int) -> Iterator[Line]:
     across = max(1, min(len(block.parts), (width + 3) // (block.least + 3)))
+    if across == 1:
+        yield from lay_out(block.stacked, width)
+        return
     size = (width + 3) // across - 3
-    for start in range(0, len(block.parts), across):
-        parts = [list(lay_out(part, size)) for part in block.parts[start : start + across]]
-        if start:
-            yield ()
-        yield from _joined(parts, [max(map(width_of, part), default=0) for part in parts], Span(" │ ", Tone.RULE))
+    parts = [list(lay_out(part, size)) for part in block.parts]
+    widths = [max((width_of(line) for part in parts[at::across] for line in part), default=0) for at in range(across)]
+    for start in range(0, len(parts), across):
+        row = parts[start : start + across]
+        yield from [()] if start else []
+        yield from _joined(row, widths[: len(row)], Span(" │ ", Tone.RULE))
 
 
 def _joined(parts: Sequence[Sequence[Line]], widths: Sequence[int], between: Span) -> Iterator[Line]:
     for pieces in zip_longest(*parts, fillvalue=()):
-        yield [span for piece, size in zip(pieces, widths, strict=True) for span in (between, *fit_line(piece, size))][1:]
+        yield [span for piece, size in zip(pieces, widths, strict=True) for span in (between, *fit_line(piece, size))][
+            1:
+        ]

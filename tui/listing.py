@@ -36,7 +36,10 @@ class Listing:
         return self.shown[self.cursor] if self.shown else None
 
     def is_open(self, row: Row) -> bool:
-        return bool(self.query.words) or (row.key in self._toggled) == self.folded
+        return bool(self.query.words) or self.is_unfolded(row)
+
+    def is_unfolded(self, row: Row) -> bool:
+        return (row.key in self._toggled) == self.folded
 
     def load(self, sheet: Sheet) -> None:
         self.sheet = sheet

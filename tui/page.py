@@ -38,6 +38,10 @@ class Beside(Struct, frozen=True):
     parts: Sequence[Sequence["Block"]]
     least: int = 22
 
+    @property
+    def stacked(self) -> list["Block"]:
+        return [block for part in self.parts for block in (BLANK, *part)][1:]
+
 
 Block = Heading | Paragraph | Verbatim | Grid | Beside
 
@@ -47,9 +51,10 @@ class Page(Struct, frozen=True):
     blocks: Sequence[Block] = ()
     commands: Sequence[str] = ()  # that show the same
     # What the action keys act on.
-    finding: str | None = None
+    findings: tuple[str, ...] = ()  # a repair is for the first
     host: str | None = None
-    attempt: str | None = None
+    attempt: str | None = None  # a repair that can be undone
+    silenced: bool = False
 
 
 BLANK = Paragraph()

@@ -55,7 +55,6 @@ class Row(Struct, frozen=True, gc=False):
 class Sheet(Struct, frozen=True):
     columns: tuple[Column, ...] = ()
     rows: Sequence[Row] = ()
-    size: int = 0  # how many things it lists, children included and headings not
 
 
 def row(
@@ -67,7 +66,8 @@ def row(
     parent: str | None = None,
 ) -> Row:
     """The one way to make a row, so that no cell holds a control character. One without words is a heading."""
-    terms, uuids = [], []
+    terms: list[str] = []
+    uuids: list[str] = []
     for word in dict.fromkeys(words):
         if word:
             (uuids if len(word) >= 36 and parse_uuid(word) else terms).append(word)
@@ -84,14 +84,12 @@ def row(
     )
 
 
-def with_children(rows: Iterable[Row]) -> list[Row]:
-    return [each for top in rows for each in (top, *top.children)]
-
-
 def measured(columns: Sequence[Column], rows: Sequence[Row]) -> tuple[Column, ...]:
     distinct: list[set[str]] = [set() for _ in columns]
     for start in range(0, len(rows), 1000):
-        for values, cells in zip(distinct, zip(*(each.cells for each in rows[start : start + 1000]), strict=True), strict=False):
+        for values, cells in zip(
+            distinct, zip(*(each.cells for each in rows[start : start + 1000]), strict=True), strict=False
+        ):
             values.update(cells)
     return tuple(
         replace(column, width=max(map(cell_len, values), default=0))
@@ -100,8 +98,7 @@ def measured(columns: Sequence[Column], rows: Sequence[Row]) -> tuple[Column, ..
 
 
 def sheet(columns: Sequence[Column], rows: Sequence[Row]) -> Sheet:
-    every = with_children(rows)
-    return Sheet(measured(columns, every), rows, sum(1 for each in every if each.terms))
+    return Sheet(measured(columns, [each for top in rows for each in (top, *top.children)]), rows)
 
 
 def time_cell(timestamp: str | None) -> Span:

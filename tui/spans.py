@@ -21,6 +21,7 @@ class Tone(StrEnum):
     ACCENT = "a"
     DIM = "d"
     RULE = "r"
+    TITLE = "t"  # of a column
     CLASH = "x"  # a cell that disagrees with the other sources
     BADGE = "b"
     QUIET_BADGE = "q"
@@ -57,7 +58,7 @@ def fit_line(line: Iterable[Span], width: int) -> list[Span]:
     spans = list(line)
     if (spare := width - width_of(spans)) >= 0:
         return [*spans, Span(" " * spare)]
-    kept = []
+    kept: list[Span] = []
     for span in spans:
         if cell_len(span.text) >= width:
             return [*kept, span._replace(text=fit(span.text + " ", width))]

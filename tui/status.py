@@ -12,14 +12,16 @@ from gpudrift.tui.spans import Line, Span, Tone, width_of
 
 
 class Status(Struct, frozen=True, kw_only=True):
-    origin: Literal["live", "files", "demo"] | None = None  # None until something has been read
+    origin: Literal["live", "files", "demo"] | None = None  # None until the worker has started
     at: float = 0.0
     sources: tuple[SourceStatus, ...] = ()
     pending: tuple[str, ...] = ()
     unchecked: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()  # about gpudrift's own state and past repairs
     findings: Mapping[Severity, int] = {}  # silenced ones left out
-    gpus: int = 0  # that they affect
+    reach: str = ""  # how many GPUs and hosts they affect
     silenced: int = 0
+    may_repair: bool = False
     error: str | None = None  # the last read gave nothing, so all the rest is old
 
 
@@ -32,18 +34,26 @@ def verdict(status: Status, stale: bool) -> Line:
         if number := status.findings.get(severity):
             line += [labelled(mark, f"{number:,} {severity}"), Span("  ")]
     unread = sum(source.status != "ok" for source in status.sources)
-    notes = [count(status.gpus, "GPU")] if status.gpus else []
-    if status.origin is None or (status.pending and not line):
+    notes = [status.reach] if status.reach else []
+    if not status.sources or (status.pending and not line):
         line = [labelled(SOURCE_STATES["reading"], "Reading the sources"), Span("  ")]
     elif unread and not line:
-        line = [labelled(SOURCE_STATES["partial"], f"Cannot tell: {count(unread, 'source')} not read whole"), Span("  ")]
+        line = [
+            labelled(SOURCE_STATES["partial"], f"Cannot tell: {count(unread, 'source')} not read whole"),
+            Span("  "),
+        ]
     elif not line:
         clear = "No new drift" if status.silenced else "No drift"
-        line = [labelled(SOURCE_STATES["stale"], f"{clear} when last read") if stale else labelled(SOURCE_STATES["ok"], clear), Span("  ")]
+        line = [
+            labelled(SOURCE_STATES["stale"], f"{clear} when last read")
+            if stale
+            else labelled(SOURCE_STATES["ok"], clear),
+            Span("  "),
+        ]
     elif unread or status.pending:
-        notes.append("incomplete")
+        notes.insert(0, "incomplete")
     if status.silenced:
-        notes.append(f"{status.silenced:,} silenced")
+        notes.insert(0, f"{status.silenced:,} silenced")
     return [*line, Span(" · ".join(notes), Tone.DIM)]
 
 
@@ -66,6 +76,9 @@ def source_chips(status: Status, now: float, stale: bool, width: int) -> Line:
             Span(f" {note}  " if note else "  ", Tone.DIM if quiet else mark.tone),
         ]
         if line and width_of([*line, *chip]) > width - (8 if chips[number + 1 :] else -2):
-            return [*line, Span(f"+{len(chips) - number} {'ok' if quiet else 'more'}", Tone.DIM if quiet else mark.tone)]
+            return [
+                *line,
+                Span(f"+{len(chips) - number} {'ok' if quiet else 'more'}", Tone.DIM if quiet else mark.tone),
+            ]
         line += chip
     return line

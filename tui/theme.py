@@ -17,6 +17,7 @@ DARK, LIGHT, COLOURLESS = "gpudrift-dark", "gpudrift-light", "ansi-dark"
 
 class Palette(NamedTuple):
     ground: str
+    band: str
     bar: str
     cursor: str
     inks: Mapping[str, str]
@@ -25,6 +26,7 @@ class Palette(NamedTuple):
 PALETTES = {
     DARK: Palette(
         "#1c1c1c",
+        "#262626",
         "#303030",
         "#3a3a3a",
         {
@@ -45,6 +47,7 @@ PALETTES = {
         "#ffffff",
         "#eeeeee",
         "#e4e4e4",
+        "#dadada",
         {
             Tone.CRITICAL: "#d70000",
             Tone.WARNING: "#af5f00",
@@ -55,7 +58,7 @@ PALETTES = {
             Tone.STRONG: "#080808",
             Tone.PLAIN: "#303030",
             Tone.ACCENT: "#005f87",
-            Tone.DIM: "#6c6c6c",
+            Tone.DIM: "#626262",
             Tone.RULE: "#bcbcbc",
         },
     ),
@@ -74,7 +77,9 @@ def style_of(theme: str, tone: str, lit: bool = False, bar: bool = False) -> Sty
     bold = tone in (Tone.STRONG, *FILLED)
     if not (palette := PALETTES.get(theme)):
         loud = bold or tone in (Tone.CRITICAL, Tone.ACCENT)
-        return Style(bold=loud, dim=tone == Tone.RULE, reverse=lit != (tone in FILLED))
+        return Style(bold=loud, dim=tone == Tone.RULE, underline=tone == Tone.TITLE, reverse=lit != (tone in FILLED))
+    if tone == Tone.TITLE:
+        return Style(color=palette.inks[Tone.DIM], bgcolor=palette.band, bold=True)
     if tone in FILLED:
         return Style(color=palette.ground, bgcolor=palette.inks[FILLED[tone]], bold=True)
     ground = palette.cursor if lit else palette.bar if bar else palette.ground

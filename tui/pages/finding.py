@@ -6,6 +6,8 @@ from gpudrift.model.findings import Evidence, Finding
 from gpudrift.model.text import count
 from gpudrift.report.groups import Group
 from gpudrift.report.hosts import fold_hosts
+from gpudrift.report.verdict import advice
+from gpudrift.rules.catalogue import RULES
 from gpudrift.tui.marks import SEVERITIES, labelled
 from gpudrift.tui.page import BLANK, Beside, Block, Page, Paragraph, Verbatim, fields, say, section
 from gpudrift.tui.spans import Span, Tone
@@ -15,7 +17,7 @@ _BULLET = Span("•", Tone.DIM)
 
 def finding_page(finding: Finding) -> Page:
     where = f"  {finding.host or 'no host'} · {finding.source} · {finding.confidence}"
-    return _page(finding, Span(where, Tone.DIM), [say(finding.summary, Tone.STRONG)])
+    return _page([finding], Span(where, Tone.DIM), [say(finding.summary, Tone.STRONG)])
 
 
 def group_page(group: Group) -> Page:
@@ -24,24 +26,30 @@ def group_page(group: Group) -> Page:
     where = f"  {group.extent} · {group.source} · {group.confidence}"
     lead = Paragraph([Span(f"{first.host or first.id}: ", Tone.DIM), Span(first.summary, Tone.STRONG)])
     others = [say(fold_hosts(group.hosts)), say("In the list, → shows each host's own finding.", Tone.DIM)]
-    return _page(first, Span(where, Tone.DIM), [lead], section(count(len(group.findings), "finding"), others))
+    return _page(group.findings, Span(where, Tone.DIM), [lead], section(count(len(group.findings), "finding"), others))
 
 
-def _page(finding: Finding, where: Span, lead: Sequence[Block], more: Sequence[Block] = ()) -> Page:
+def _page(findings: Sequence[Finding], where: Span, lead: Sequence[Block], more: Sequence[Block] = ()) -> Page:
+    finding = findings[0]
+    story = [
+        Beside(_side_by_side(finding.evidence)),
+        *section("Known cause", _cause(finding)),
+        *section("What to do", _advice(finding)),
+        *more,
+    ]
+    proof = [*section("Raw evidence", _raw(finding.evidence)), *section("Finding", [_particulars(finding)])]
     blocks = [
         *lead,
         *_caveats(finding),
         BLANK,
-        Beside(_side_by_side(finding.evidence), least=30),
-        *section("Known cause", _cause(finding)),
-        *section("What to do", _advice(finding)),
-        *more,
-        *section("Raw evidence", _raw(finding.evidence)),
-        *section("Finding", [_particulars(finding)]),
+        Beside([story, proof[1:]], least=70),
+        *section("About this rule", [say(" ".join(RULES[finding.rule].explanation.split()), Tone.DIM)]),
     ]
     commands = list(dict.fromkeys(evidence.command for evidence in finding.evidence if evidence.command))
     title = [labelled(SEVERITIES[finding.severity], finding.rule), where]
-    return Page(title, blocks, commands, finding=finding.id, host=finding.host)
+    return Page(
+        title, blocks, commands, tuple(each.id for each in findings), finding.host, silenced=bool(finding.silenced)
+    )
 
 
 def _caveats(finding: Finding) -> list[Block]:
@@ -54,8 +62,8 @@ def _caveats(finding: Finding) -> list[Block]:
 def _side_by_side(evidence: Sequence[Evidence]) -> list[list[Block]]:
     by_source: dict[str, list[Block]] = {}
     for said in evidence:
-        when = Span(f"  {said.at}" if said.at else "", Tone.DIM)
-        part = by_source.setdefault(said.source, [Paragraph([Span(f"{said.source} says", Tone.ACCENT), when])])
+        when = Span(f" {said.at.partition('T')[2]}" if said.at else "", Tone.DIM)
+        part = by_source.setdefault(said.source, [Paragraph([Span(said.source, Tone.ACCENT), when])])
         part.append(say(said.says, mark=_BULLET))
     return list(by_source.values())
 
@@ -67,10 +75,9 @@ def _cause(finding: Finding) -> list[Block]:
 
 
 def _advice(finding: Finding) -> list[Block]:
-    advice = dict.fromkeys((finding.advice, finding.cause.advice if finding.cause else None))
-    blocks: list[Block] = [say(text) for text in advice if text]
+    blocks: list[Block] = [say(text) for text in advice(finding)]
     if finding.actions:
-        blocks.append(Paragraph([Span("x", Tone.ACCENT), Span(f" shows the plan for {' or '.join(finding.actions)}.")]))
+        blocks.append(Paragraph([Span("x", Tone.ACCENT), Span(f" shows a plan: {', '.join(finding.actions)}")]))
     return blocks
 
 
@@ -96,4 +103,5 @@ def _particulars(finding: Finding) -> Block:
         ("Owners", ", ".join(owners)),
         ("Ledger", ", ".join(finding.ledgers)),
         ("First seen", finding.first_seen),
+        ("Read at", max((said.at for said in finding.evidence if said.at), default=None)),
     )

@@ -1,6 +1,5 @@
 """One device: a row for each source, and the chain from each process to its owner."""
 
-import shlex
 from collections.abc import Sequence
 
 from gpudrift.model.findings import Finding
@@ -18,8 +17,8 @@ def gpu_page(gpu: Gpu, findings: Sequence[Finding]) -> Page:
         *section("Drift", [finding_line(finding) for finding in findings]),
         *section("Device", [identity(gpu)]),
     ]
-    command = shlex.join(["gpudrift", "why", gpu.uuid or gpu.host])
-    return Page(title, blocks, [command], finding=findings[0].id if findings else None, host=gpu.host)
+    commands = dict.fromkeys(said.command for finding in findings for said in finding.evidence if said.command)
+    return Page(title, blocks, list(commands), gpu.findings, host=gpu.host)
 
 
 def gpu_blocks(gpu: Gpu) -> list[Block]:
@@ -36,7 +35,11 @@ def gpu_blocks(gpu: Gpu) -> list[Block]:
 
 def finding_line(finding: Finding) -> Paragraph:
     mark = SEVERITIES[finding.severity]
-    line = [Span(finding.rule, mark.tone), Span(f" {finding.host or ''}: {finding.summary}"), Span(f" {finding.id}", Tone.DIM)]
+    line = [
+        Span(finding.rule, mark.tone),
+        Span(f" {finding.host or ''}: {finding.summary}"),
+        Span(f" {finding.id}", Tone.DIM),
+    ]
     return Paragraph(line, Span(f"{mark.text} ", mark.tone))
 
 
@@ -59,7 +62,7 @@ def identity(gpu: Gpu) -> Grid:
 
 def _chain(process: Process) -> Paragraph:
     notes = [process.user, process.memory_mib and f"{process.memory_mib:,} MiB", process.resident and "belongs here"]
-    own = " ".join(filter(None, (process.pid and f"pid {process.pid}", process.name)))
+    own = " ".join(filter(None, (f"pid {process.pid}" if process.pid else None, process.name)))
     line = [
         Span(" → ".join(filter(None, (own, *process.chain))), Tone.DIM if process.resident else Tone.STRONG),
         Span(f"  {', '.join(str(note) for note in notes if note)}", Tone.DIM),

@@ -2,6 +2,7 @@
 
 from gpudrift.model.findings import SourceStatus
 from gpudrift.report.hosts import fold_hosts
+from gpudrift.report.verdict import problems
 from gpudrift.tui.marks import SOURCE_STATES, labelled
 from gpudrift.tui.page import BLANK, Block, Page, fields, say, section
 from gpudrift.tui.spans import Span, Tone
@@ -10,7 +11,7 @@ from gpudrift.tui.spans import Span, Tone
 def source_page(source: SourceStatus) -> Page:
     mark = SOURCE_STATES[source.status]
     blocks: list[Block] = []
-    for problem in source.problems:
+    for problem in problems(source):
         details = fields(("  Hosts", fold_hosts(problem.hosts)), ("  Fix", problem.fix))
         blocks += [say(problem.cause, Tone.STRONG, mark), details, BLANK]
     blocks.append(
@@ -23,10 +24,14 @@ def source_page(source: SourceStatus) -> Page:
         )
     )
     blocks += section("Notes", [say(note) for note in source.notes])
-    return Page([Span(f"{source.name}  ", Tone.STRONG), labelled(mark, source.status)], blocks, ["gpudrift doctor"])
+    return Page([Span(f"{source.name}  ", Tone.STRONG), labelled(mark, source.status)], blocks)
 
 
 def unchecked_page(unchecked: tuple[str, ...]) -> Page:
     blocks = [say(piece, mark=Span("•", Tone.DIM)) for piece in unchecked]
     note = say("Nobody asked to read these. That is no failure, but drift that only they show is not seen.", Tone.DIM)
-    return Page([Span("Not checked", Tone.STRONG)], [*blocks, BLANK, note], ["gpudrift doctor"])
+    return Page([Span("Not checked", Tone.STRONG)], [*blocks, BLANK, note])
+
+
+def warnings_page(warnings: tuple[str, ...]) -> Page:
+    return Page([Span("Notices", Tone.STRONG)], [say(text, mark=Span("▲", Tone.WARNING)) for text in warnings])

@@ -25,8 +25,12 @@ COLUMNS = (
 
 def drift_sheet(groups: Iterable[Group], gpus_of: Callable[[Finding], Sequence[Gpu]], spellings: Spellings) -> Sheet:
     def finding_row(finding: Finding, cells: Sequence[Span], parent: str | None = None) -> Row:
-        words = [finding.id, finding.rule, finding.source, *finding.devices, *spellings.of_host(finding.host)]
-        words += [finding.summary, finding.cause.title if finding.cause else "", *finding.ledgers]
+        words: list[str | None] = [finding.id, finding.rule, finding.source, *finding.devices, finding.summary]
+        words += [
+            *spellings.of_host(finding.host, finding.source),
+            finding.cause.title if finding.cause else "",
+            *finding.ledgers,
+        ]
         owners = [name for owner in finding.owners for name in (owner.id, f"{owner.kind} {owner.name}", owner.user)]
         states = [finding.severity, finding.confidence, "silenced" if finding.silenced else "drifted"]
         facets = {"source": [finding.source], "rule": [finding.rule], "state": states}
@@ -46,7 +50,7 @@ def _group_cells(group: Group) -> list[Span]:
     first = group.findings[0]
     ink = Tone.DIM if first.silenced else Tone.PLAIN
     doubt = "?" if group.confidence is Confidence.SUSPECTED else ""
-    several = group.cause.title if group.cause else f"{group.extent}; {first.host or first.id}: {first.summary}"
+    several = group.cause.title if group.cause else f"{first.host or first.id}: {first.summary}"
     return [
         Span("· silenced", Tone.DIM) if first.silenced else labelled(SEVERITIES[group.severity], group.severity),
         Span(group.rule + doubt, Tone.DIM if first.silenced else Tone.STRONG),

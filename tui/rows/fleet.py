@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from gpudrift.model.gpus import Gpu, GpuState, ViewState
+from gpudrift.model.gpus import Gpu, GpuState
 from gpudrift.model.text import count, natural_key
 from gpudrift.tui.marks import GPU_STATES
 from gpudrift.tui.page import Grid, Page
-from gpudrift.tui.rows.inventory import families
+from gpudrift.tui.rows.inventory import families, short_model
 from gpudrift.tui.rows.terms import Spellings, gpu_facets
 from gpudrift.tui.sheet import Column, Holds, Row, Sheet, row
 from gpudrift.tui.spans import Span, Tone
@@ -19,9 +19,7 @@ COLUMNS = (
     Column("DRIFTED", Holds.NUMBER, width=1),
     Column("FREE", Holds.NUMBER, width=1),
 )
-_SAID = (ViewState.FREE, ViewState.HELD, ViewState.FENCED)
-# A split card shows the first of these that it or any of its partitions is in.
-_PRECEDENCE = (GpuState.DRIFTED, GpuState.HELD, GpuState.FENCED, GpuState.FREE, GpuState.UNKNOWN)
+_SAID = (GpuState.FREE, GpuState.HELD, GpuState.FENCED)
 
 
 class FleetRows:
@@ -30,7 +28,8 @@ class FleetRows:
         self._spellings = spellings
         self._hosts: dict[str, list[Row]] = defaultdict(list)
         self._cards: dict[str, Counter[GpuState]] = defaultdict(Counter)
-        self._said: dict[tuple[str, str], Counter[ViewState]] = defaultdict(Counter)
+        # By source and model: what the ledger says of its drifted cards, and how every card stands.
+        self._misbooked: dict[tuple[str, str], Counter[GpuState]] = defaultdict(Counter)
         self._true: dict[tuple[str, str], Counter[GpuState]] = defaultdict(Counter)
 
     def add_host(self, gpus: Sequence[Gpu]) -> None:
@@ -57,7 +56,7 @@ class FleetRows:
             summary = f"{count(len(hosts), 'host')} · {counts}"
             cells = [Span(heading), Span(summary), Span(str(cards[GpuState.DRIFTED])), Span(str(cards[GpuState.FREE]))]
             rows.append(row(f"\0{heading}", cells, children=hosts))
-        return Sheet(COLUMNS, rows, sum(map(len, self._hosts.values())))
+        return Sheet(COLUMNS, rows)
 
     def totals(self) -> Page:
         """Each pair of figures is what the ledger says and then what is true."""
@@ -69,26 +68,24 @@ class FleetRows:
 
     def _add_card(self, family: Sequence[Gpu]) -> GpuState:
         card = family[0]
-        state = min((gpu.state for gpu in family), key=_PRECEDENCE.index) if family[1:] else card.state
-        said: dict[str, set[ViewState]] = defaultdict(set)
-        for gpu in family:
-            for view in gpu.views:
-                if view.ledger:
-                    said[view.source].add(view.state)
-        for source in list(said) or [NO_LEDGER]:
-            pair = (source, card.model or "unknown model")
+        state = GpuState.DRIFTED if any(gpu.state is GpuState.DRIFTED for gpu in family) else card.state
+        views = [view for gpu in family for view in gpu.views if view.ledger]
+        for source in {view.source for view in views} or {NO_LEDGER}:
+            pair = (source, short_model(card.model) or "unknown")
             self._true[pair][state] += 1
-            told = (each for each in (ViewState.HELD, ViewState.FENCED, ViewState.FREE) if each in said[source])
-            self._said[pair][next(told, ViewState.UNKNOWN)] += 1
+            if state is GpuState.DRIFTED:
+                said = {view.state.value for view in views if view.source == source}
+                self._misbooked[pair].update(
+                    [each for each in (GpuState.HELD, GpuState.FENCED, GpuState.FREE) if each in said][:1]
+                )
         return state
 
     def _total(self, source: str, model: str) -> list[Span]:
-        said, true = self._said[source, model], self._true[source, model]
+        true, misbooked = self._true[source, model], self._misbooked[source, model]
         cells = [Span(source), Span(model, Tone.DIM), Span(f"{true.total():,}")]
         for state in _SAID:
-            claimed, found = said[state], true[GpuState(state)]
-            differs = claimed != found and source != NO_LEDGER
-            cells.append(Span(f"{claimed:,} → {found:,}", Tone.WARNING) if differs else _figure(found, Tone.PLAIN))
+            said = Span(f"{true[state] + misbooked[state]:,} → {true[state]:,}", Tone.WARNING)
+            cells.append(said if misbooked[state] else _figure(true[state], Tone.PLAIN))
         return [*cells, _figure(true[GpuState.DRIFTED], Tone.CRITICAL), _figure(true[GpuState.UNKNOWN], Tone.WARNING)]
 
 

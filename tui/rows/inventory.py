@@ -19,7 +19,7 @@ def gpu_key(gpu: Gpu) -> str:
 def families(gpus: Iterable[Gpu]) -> list[list[Gpu]]:
     """One host's cards, each followed by its partitions. A partition whose card nobody lists stands alone."""
     by_key: dict[str, list[Gpu]] = {}
-    found = []
+    found: list[list[Gpu]] = []
     for gpu in gpus:
         family = by_key.get(gpu.parent or "")
         if family is None:
@@ -46,11 +46,11 @@ class InventoryRows:
             Column("HOST", least=12, most=32),
             Column("DEVICE", least=14, most=16),
             Column("STATE", Holds.STATE),
-            *(Column(name.upper(), Holds.STATE, least=8, most=20) for name in self._sources),
+            *(Column(name.upper(), Holds.STATE, least=10, most=20) for name in self._sources),
             Column("MEMORY", Holds.NUMBER),
             Column("UTIL", Holds.NUMBER),
-            Column("MODEL", least=12, most=24),
-            Column("WHO", least=24),
+            Column("MODEL", least=12, most=24, optional=True),
+            Column("WHO", least=16),
         ]
         return sheet(columns, self._rows)
 
@@ -67,7 +67,7 @@ class InventoryRows:
             *views,
             Span(_memory(gpu)),
             Span("" if gpu.utilization is None else f"{gpu.utilization}%"),
-            Span(gpu.profile or gpu.model or "", Tone.DIM),
+            Span(gpu.profile or short_model(gpu.model), Tone.DIM),
             Span(_who(gpu)),
         ]
         words = [*self._spellings.of_host(gpu.host), gpu.kind, *gpu.findings, *self._spellings.of_gpus([gpu])]
@@ -79,6 +79,11 @@ def view_cell(view: View) -> Span:
         return Span(f"≠{view.state}", Tone.CLASH)
     quiet = view.state in (ViewState.FREE, ViewState.IDLE, ViewState.PRESENT, ViewState.ABSENT)
     return Span(view.state, VIEW_TONES.get(view.state, Tone.DIM if quiet else Tone.PLAIN))
+
+
+def short_model(model: str | None) -> str:
+    """Some sources name the vendor and some do not."""
+    return (model or "").removeprefix("NVIDIA").lstrip(" -")
 
 
 def _memory(gpu: Gpu) -> str:
@@ -93,5 +98,6 @@ def _who(gpu: Gpu) -> str:
     if working := [process for process in gpu.processes if not process.resident]:
         first = working[0]
         own = " ".join(str(part) for part in (first.pid, first.name) if part)
-        return " → ".join(filter(None, (own, *first.chain))) + (f" +{len(working) - 1}" if working[1:] else "")
+        chain = [label for label in first.chain if not label.startswith("container ")] or first.chain
+        return " → ".join(filter(None, (own, *chain))) + (f" +{len(working) - 1}" if working[1:] else "")
     return ", ".join(dict.fromkeys(owner for view in gpu.views for owner in view.owners))

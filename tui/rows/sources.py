@@ -15,13 +15,15 @@ COLUMNS = (
     Column("VERSION", most=16, optional=True),
     Column("MESSAGE", least=20),
 )
-UNCHECKED = "\0unchecked"
+UNCHECKED, WARNINGS = "\0unchecked", "\0warnings"
 
 
 def sources_sheet(status: Status) -> Sheet:
     worst_first = sorted(status.sources, key=lambda source: list(SOURCE_STATES).index(source.status))
     rows = [_source_row(source) for source in worst_first]
     rows += [_unread_row(name, labelled(SOURCE_STATES["reading"], "reading"), name, "") for name in status.pending]
+    if status.warnings:
+        rows.append(_unread_row(WARNINGS, Span("▲ notice", Tone.WARNING), "", "; ".join(status.warnings)))
     if status.unchecked:
         rows.append(_unread_row(UNCHECKED, Span("· unchecked", Tone.DIM), "", "; ".join(status.unchecked)))
     return sheet(COLUMNS, rows)

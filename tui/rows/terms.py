@@ -3,25 +3,26 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from gpudrift.model.facts import Facts
+from gpudrift.inventory.join import Inventory
 from gpudrift.model.gpus import Gpu
 
 
 class Spellings:
     """The other names of hosts and owners, which the joined inventory leaves out."""
 
-    def __init__(self, facts: Mapping[str, Facts]) -> None:
-        self._hosts: dict[str, list[str]] = defaultdict(list)
+    def __init__(self, inventory: Inventory) -> None:
+        self._inventory = inventory
         self._owners: dict[str, list[str]] = defaultdict(list)
-        for source in facts.values():
-            for host in source.hosts:
-                for name in {host.name, host.name.partition(".")[0], *host.aliases}:
-                    self._hosts[name] += (host.name, *host.aliases)
-            for owner in source.owners:
+        for facts in inventory.facts.values():
+            for owner in facts.owners:
                 self._owners[owner.label] += filter(None, (owner.id, owner.title, owner.user, *owner.aliases))
 
-    def of_host(self, host: str | None) -> list[str]:
-        return [host, *self._hosts.get(host, ())] if host else []
+    def of_host(self, host: str | None, source: str | None = None) -> list[str | None]:
+        machine = self._inventory.machine(host, source) if source else self._inventory.machines.get(host or "")
+        if machine is None:
+            return [host]
+        aliases = [alias for known in machine.hosts.values() for alias in known.aliases]
+        return [machine.name, *machine.names.values(), *aliases]
 
     def of_gpus(self, gpus: Iterable[Gpu]) -> list[str | None]:
         words: list[str | None] = []

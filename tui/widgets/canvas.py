@@ -38,9 +38,11 @@ class Canvas(Widget):
         segments: list[Segment] = []
         ground = None
         for text, tone, lit in self._lines[y] if y < len(self._lines) else ():
+            if not text:
+                continue
             style = style_of(theme, tone, lit, self.on_bar)
             # Each change of style costs about 25 bytes, and a space looks the same in any ink.
-            same_ground = ground == (ground := (lit, tone if tone in FILLED else None))
+            same_ground = ground == (ground := (lit, tone if tone in FILLED or tone == Tone.TITLE else None))
             invisible = not text.strip() and not (lit and theme == COLOURLESS)
             if same_ground and (invisible or segments[-1].style == style):
                 segments[-1] = Segment(segments[-1].text + text, segments[-1].style)

@@ -14,10 +14,11 @@ from gpudrift.tui.widgets.rows import Rows
 
 _TONES = {mark.text: mark.tone for mark in GPU_STATES.values()}
 _LONGEST_NAME = 28
+_ROOMY = 110  # columns, from which a gap sets each source apart
 
 
 class _Band(NamedTuple):
-    """One line of the map: a heading, or a run of tiles."""
+    """One line of the map: a heading, a run of tiles, or with no size a gap."""
 
     start: int
     size: int
@@ -42,19 +43,20 @@ class FleetMap(Rows):
     def height_wanted(self, width: int) -> int:
         lines = 0
         for group in self.listing.sheet.rows:
-            lines += 1 - len(hosts := group.children) // -_tiling(hosts[:200], width).size
+            lines += 1 + (width >= _ROOMY) - len(hosts := group.children) // -_tiling(hosts[:200], width).size
         return lines
 
     def index_at(self, x: int, y: int) -> int | None:
         if not self.listing.shown or self._top + y >= len(self._bands):
             return None
         band = self._bands[self._top + y]
-        return band.start + min(band.size - 1, max(0, x - 2) // band.tile_width)
+        return band.start + min(band.size - 1, max(0, x - 2) // band.tile_width) if band.size else None
 
     def action_step(self, lines: int) -> None:
         if self._banded[0] is self.listing.shown:
             line = self._cursor_line()
-            band = self._bands[max(0, min(line + lines, len(self._bands) - 1))]
+            target = max(0, min(line + lines, len(self._bands) - 1))
+            band = self._bands[target if self._bands[target].size else target + (1 if lines > 0 else -1)]
             self.move_to(band.start + min(band.size - 1, self.listing.cursor - self._bands[line].start))
 
     def action_across(self, tiles: int) -> None:
@@ -64,6 +66,8 @@ class FleetMap(Rows):
         return bisect_right(self._bands, self.listing.cursor, key=lambda band: band.start) - 1
 
     def _line(self, band: _Band, width: int) -> Line:
+        if not band.size:
+            return []
         if not band.name_width:
             return self._heading(self.listing.shown[band.start], band.start == self.listing.cursor)
         line = [Span("  ")]
@@ -92,6 +96,7 @@ def _bands(shown: Sequence[Row], width: int) -> list[_Band]:
     start = 0
     while start < len(shown):
         hosts = shown[start].children
+        bands += [_Band(start, 0)] if start and width >= _ROOMY else []
         bands.append(_Band(start, 1))
         start += 1
         if start < len(shown) and shown[start].parent:

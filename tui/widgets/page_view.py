@@ -4,13 +4,11 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import ClassVar
 
-from textual.binding import Binding
-
+from gpudrift.tui.keys import SCROLLING, in_order
 from gpudrift.tui.layout import lay_out, safe
 from gpudrift.tui.page import Page
 from gpudrift.tui.spans import Line, Span, Tone, fit_line, width_of
 from gpudrift.tui.widgets.canvas import Canvas
-from gpudrift.tui.widgets.rows import SCROLLING
 
 
 class PageView(Canvas):
@@ -31,14 +29,14 @@ class PageView(Canvas):
 
     def paint(self, width: int, height: int) -> Sequence[Line]:
         if self.page is None:
-            return [[Span("─" * width, Tone.RULE)]]
+            return []
         if width != self._width:
             self._width, self._laid, self._rest = width, [], lay_out(self.page.blocks, width - 3)
         self._laid += islice(self._rest, max(0, self._top + height - len(self._laid)))
         self._top = max(0, min(self._top, len(self._laid) - height + 1))
         end = self._top + height - 1
         hint = self.more if end < len(self._laid) else "↑ end" if self._top else ""
-        return [_rule(self.page.title, hint, width), *([Span("  "), *line] for line in self._laid[self._top : end])]
+        return [rule(self.page.title, hint, width), *([Span("  "), *line] for line in self._laid[self._top : end])]
 
     def action_step(self, lines: int) -> None:
         self._top = max(0, self._top + lines)
@@ -59,16 +57,11 @@ class Preview(PageView):
 
 
 class Reader(PageView, can_focus=True):
-    BINDINGS: ClassVar = [
-        *SCROLLING,
-        # Each scroll resends the screen, so one key goes further than one line.
-        Binding("down,j", "leap(0.25)"),
-        Binding("up,k", "leap(-0.25)"),
-        Binding("space", "leap(1)"),
-    ]
+    # Each scroll resends the screen, so one key goes further than one line.
+    BINDINGS: ClassVar = in_order(SCROLLING | {"down,j": "leap(0.25)", "up,k": "leap(-0.25)", "space": "leap(1)"})
 
 
-def _rule(title: Line, hint: str, width: int) -> Line:
+def rule(title: Line, hint: str, width: int) -> Line:
     right = [Span(f" {hint} ", Tone.DIM), Span("─", Tone.RULE)] if hint else []
     room = width - width_of(right)
     left = [Span("─ ", Tone.RULE), *safe(title), Span(" ")]

@@ -4,34 +4,20 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from textual import events
-from textual.binding import Binding, BindingType
 from textual.message import Message
 
+from gpudrift.tui.keys import SCROLLING, in_order
+from gpudrift.tui.layout import lay_out
 from gpudrift.tui.listing import Listing, Order, ordered
+from gpudrift.tui.page import say
 from gpudrift.tui.query import Query
 from gpudrift.tui.sheet import Sheet, ViewName
 from gpudrift.tui.spans import Line, Span, Tone
 from gpudrift.tui.widgets.canvas import Canvas
 
-SCROLLING: list[BindingType] = [
-    Binding("down,j", "step(1)"),
-    Binding("up,k", "step(-1)"),
-    Binding("pagedown,ctrl+f", "leap(1)"),
-    Binding("pageup,ctrl+b", "leap(-1)"),
-    Binding("ctrl+d", "leap(0.5)"),
-    Binding("ctrl+u", "leap(-0.5)"),
-    Binding("home,g", "step(-1_000_000_000)"),
-    Binding("end,G", "step(1_000_000_000)"),
-]
-
 
 class Rows(Canvas, can_focus=True):
-    BINDINGS: ClassVar = [
-        *SCROLLING,
-        Binding("right,l", "across(1)"),
-        Binding("left,h", "across(-1)"),
-        Binding("space", "fold"),
-    ]
+    BINDINGS: ClassVar = in_order(SCROLLING | {"right,l": "across(1)", "left,h": "across(-1)", "space": "fold"})
 
     class Moved(Message):
         """The cursor or the rows changed."""
@@ -44,8 +30,9 @@ class Rows(Canvas, can_focus=True):
         self.view = view
         self.listing = Listing(folded)
         self.order: Order | None = None
-        self.empty: Line = ()  # shown in place of no rows
+        self.note = ""  # shown in place of no rows
         self.now = 0.0
+        self.stale = False
         self._unsorted = Sheet()
         self._top = 0
 
@@ -64,9 +51,11 @@ class Rows(Canvas, can_focus=True):
 
     def paint(self, width: int, height: int) -> Sequence[Line]:
         if self.listing.shown:
-            return self.paint_rows(width, height)
-        nothing = [Span("Nothing here matches the filter. Esc clears it.", Tone.DIM)]
-        return [(), [Span("   "), *(nothing if self.listing.sheet.rows else self.empty)]]
+            lines = self.paint_rows(width, height)
+            return [[_faded(span) for span in line] for line in lines] if self.stale else lines
+        note = "Nothing here matches the filter." if self.listing.sheet.rows else self.note
+        blocks = [say(text, Tone.DIM) for text in ("", *note.splitlines())]
+        return [[Span("   "), *line] for line in lay_out(blocks, width - 6)]
 
     def load(self, sheet: Sheet, to_top: bool = False) -> None:
         self._unsorted = sheet
@@ -137,3 +126,8 @@ class Rows(Canvas, can_focus=True):
         if to_top:
             self.listing.cursor = 0
         self.changed()
+
+
+def _faded(span: Span) -> Span:
+    """What was good when last read must not look good now."""
+    return span._replace(tone=Tone.DIM) if span.tone == Tone.GOOD else span

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
 from textual import events
 
 from gpudrift.model.text import printable
@@ -9,10 +10,10 @@ from gpudrift.tui.columns import GAP, place
 from gpudrift.tui.listing import Order
 from gpudrift.tui.marks import age
 from gpudrift.tui.sheet import Holds, Row
-from gpudrift.tui.spans import Line, Span, Tone, fit, fit_line
+from gpudrift.tui.spans import Line, Span, Tone, fit
 from gpudrift.tui.widgets.rows import Rows
 
-_MARGIN = 2  # the cursor's bar and the fold mark
+_MARGIN = 3  # the cursor's bar and the fold mark
 
 
 class Table(Rows):
@@ -22,18 +23,18 @@ class Table(Rows):
 
     def paint_rows(self, width: int, height: int) -> Sequence[Line]:
         listing = self.listing
-        room = width - _MARGIN - 1
-        self._widths, self._more = place(listing.columns, room, self._scrolled)
-        while self._scrolled and not place(listing.columns, room, self._scrolled - 1)[1]:
-            self._scrolled -= 1
-            self._widths, self._more = place(listing.columns, room, self._scrolled)
         top = self.first_line(listing.cursor, len(listing.shown), height - 1)
+        self._place(listing.shown[top : top + height - 1], width - _MARGIN - 1)
         rows = enumerate(listing.shown[top : top + height - 1], top)
         return [self._header(width), *(self._line(row, index == listing.cursor, width) for index, row in rows)]
 
     def height_wanted(self, width: int) -> int:
-        rows = self.listing.sheet.rows
-        return 1 + len(rows) + sum(len(row.children) for row in rows[:100])
+        listing = self.listing
+        return (
+            1
+            + len(listing.sheet.rows)
+            + sum(len(row.children) for row in listing.sheet.rows[:100] if listing.is_unfolded(row))
+        )
 
     def index_at(self, x: int, y: int) -> int | None:
         index = self._top + y - 1
@@ -60,28 +61,36 @@ class Table(Rows):
                 self.sort(order._replace(reverse=order == self.order))
                 return
 
+    def _place(self, on_screen: Sequence[Row], room: int) -> None:
+        columns = self.listing.columns
+        if place(columns, room)[1]:  # too narrow to spend room on a column that is blank on this screen
+            filled = [any(cells) for cells in zip(*(row.cells for row in on_screen), strict=True)]
+            columns = tuple(it if used else replace(it, width=0) for it, used in zip(columns, filled, strict=True))
+        while self._scrolled and not place(columns, room, self._scrolled - 1)[1]:
+            self._scrolled -= 1
+        self._widths, self._more = place(columns, room, self._scrolled)
+
     def _header(self, width: int) -> Line:
-        line = [Span("‹ " if self._scrolled else "  ", Tone.ACCENT)]
+        text = "‹  " if self._scrolled else "   "
         for index, size in self._widths.items():
             column = self.listing.columns[index]
-            title, right = printable(column.title), column.holds in (Holds.NUMBER, Holds.TIME)
+            right = column.holds in (Holds.NUMBER, Holds.TIME)
+            title = fit(printable(column.title), size, right)
             if self.order and self.order.title == column.title:
-                arrow = "↓" if self.order.reverse != right else "↑"
-                line.append(Span(fit(fit(title, size, right).rstrip() + arrow, size + GAP), Tone.ACCENT))
-            else:
-                line.append(Span(fit(title, size, right) + " " * GAP, Tone.DIM))
-        line[-1] = line[-1]._replace(text=line[-1].text.rstrip())
-        return [*fit_line(line, width - 1), Span("›", Tone.ACCENT)] if self._more else line
+                title = title.rstrip() + ("↓" if self.order.reverse != right else "↑")
+            text += fit(title, size + GAP)
+        return [Span(fit(text.rstrip(), width - 1) + ("›" if self._more else " "), Tone.TITLE)]
 
     def _line(self, row: Row, lit: bool, width: int) -> Line:
         fold = ("▾" if self.listing.is_open(row) else "▸") if row.children else " "
         line = [Span("▌" if lit else " ", Tone.ACCENT if lit else row.tones[0], lit)]
-        line.append(Span(fold, Tone.DIM, lit))
+        line.append(Span(fold + " ", Tone.DIM if row.children else line[0].tone, lit))
         cells = row.cells
         for index, size in self._widths.items():
             text, holds = cells[index], self.listing.columns[index].holds
             if holds is Holds.TIME and text:
                 text = age(self.now - float(text))
-            line.append(Span(fit(text, size, holds in (Holds.NUMBER, Holds.TIME)), row.tones[index], lit))
-            line.append(Span(" " * GAP, Tone.PLAIN, lit))
+            fitted = fit(text, size, holds in (Holds.NUMBER, Holds.TIME))
+            inked = fitted.rstrip()
+            line += (Span(inked, row.tones[index], lit), Span(fitted[len(inked) :] + " " * GAP, Tone.PLAIN, lit))
         return [*line, Span(" " * width, Tone.PLAIN, True)] if lit else line

@@ -1,0 +1,37 @@
+"""Opens the console."""
+
+import gc
+import os
+import sys
+
+from gpudrift.engine.selection import Selection
+from gpudrift.model.errors import InputError
+from gpudrift.tui.worker.link import Link
+
+
+def open_console(selection: Selection, allow_repairs: bool, ascii_only: bool, every: float = 30.0) -> int:
+    """Raises InputError if nothing could be read."""
+    link = Link(selection, allow_repairs)
+    try:
+        _tune_textual()
+        gc.disable()  # starting up makes little garbage, and looking for it delays the first frame
+        from gpudrift.tui.app import Console
+
+        gc.freeze()
+        gc.enable()
+        app = Console(link, every, ascii_only or not _speaks_unicode())
+        if problem := app.run():
+            raise InputError(problem)
+        return app.return_code or 0
+    finally:
+        link.close()
+
+
+def _tune_textual() -> None:
+    """Textual reads these once, when it is imported."""
+    if os.environ.get("COLORTERM") in ("truecolor", "24bit"):
+        os.environ.setdefault("TEXTUAL_COLOR_SYSTEM", "256")  # the same colours in half the bytes
+
+
+def _speaks_unicode() -> bool:
+    return sys.stdout.encoding.lower().replace("-", "") == "utf8"

@@ -1,0 +1,92 @@
+"""Keeps the data fresh, and knows how old it is."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from gpudrift.tui.marks import age
+from gpudrift.tui.spans import Line, Span, Tone
+from gpudrift.tui.status import Status
+from gpudrift.tui.worker.link import Declined, Link
+from gpudrift.tui.worker.wire import Refresh
+
+_STALE_SECONDS = 120
+
+
+class Feed:
+    def __init__(self, link: Link, every: float) -> None:
+        self.status = Status()
+        self.paused = False
+        self.reading: str | None = ""  # how far the read in progress has come
+        self.reads = 0
+        self.clock = time.time
+        self._link = link
+        self._every = every
+        self._watched = True
+        self._wanted = asyncio.Event()
+
+    @property
+    def now(self) -> float:
+        """Saved output ages from its own time."""
+        return self.clock() if self.status.origin == "live" else self.status.at
+
+    @property
+    def stale(self) -> bool:
+        old = self.now - self.status.at > max(_STALE_SECONDS, 2 * self._every)
+        return bool(self.status.sources and (old or self.status.error))
+
+    def refresh(self) -> None:
+        self._wanted.set()
+
+    def advance(self, done: int, total: int) -> None:
+        """A timed read does not count aloud, so that an idle console sends next to nothing."""
+        if self._watched and self.reading is not None:
+            self.reading = f"{done:,}/{total:,}"
+
+    def toggle_pause(self) -> None:
+        self.paused = not self.paused
+        if not self.paused:
+            self.refresh()
+
+    async def run(self, changed: Callable[[], None]) -> None:
+        """Raises Declined if the first read gives nothing: then there is nothing to show."""
+        while True:
+            self._watched = self._wanted.is_set() or not self.reads
+            self._wanted.clear()
+            self.reading = ""
+            changed()
+            try:
+                await self._link.ask(Refresh())
+            except Declined as error:
+                if not self.status.sources:
+                    raise
+                self.status = replace(self.status, error=str(error), pending=())
+            self.reads += 1
+            self.reading = None
+            changed()
+            await self._rest()
+
+    def activity(self) -> Line:
+        status = self.status
+        if self.stale:
+            state = Span(f" STALE {age(self.now - status.at)}{' paused' if self.paused else ''} ", Tone.LOUD_BADGE)
+            return [state, Span(" ")]
+        if self.paused:
+            return [Span(" PAUSED ", Tone.LOUD_BADGE), Span(" ")]
+        if self.reading is not None:
+            return [Span(f"reading {self.reading}".rstrip() + "… ", Tone.DIM)]
+        if status.origin == "live":
+            return [Span(time.strftime("read at %H:%M:%S ", time.localtime(status.at)), Tone.DIM)]
+        return [Span(time.strftime("%Y-%m-%d %H:%MZ ", time.gmtime(status.at)) if status.at else "undated ", Tone.DIM)]
+
+    async def _rest(self) -> None:
+        """The pause runs from the end of a read, so a slow source is never asked without one."""
+        while True:
+            timed = self._every and self.status.origin == "live"
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._wanted.wait(), self._every if timed else None)
+            if self._wanted.is_set() or not self.paused:
+                return

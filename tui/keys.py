@@ -1,0 +1,69 @@
+"""Every key, once: the bindings, the help page, the footer and the command palette all come from here."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from textual.binding import Binding, BindingType
+
+from gpudrift.tui.sheet import ViewName
+
+
+class Key(NamedTuple):
+    shown: str
+    action: str  # of the main screen
+    label: str
+    does: str
+    names: str = ""  # Textual's, where they differ from `shown`
+
+
+SCROLLING = {
+    "down,j": "step(1)",
+    "up,k": "step(-1)",
+    "pagedown,ctrl+f": "leap(1)",
+    "pageup,ctrl+b": "leap(-1)",
+    "ctrl+d": "leap(0.5)",
+    "ctrl+u": "leap(-0.5)",
+    "home,g": "step(-1_000_000_000)",
+    "end,G": "step(1_000_000_000)",
+}
+SECTIONS = {
+    "Look": [
+        Key("enter", "open", "open", "Open the evidence or details"),
+        Key("w", "why", "why", "Why: all about this host"),
+        Key("/", "filter", "filter", "Filter; enter then asks why", "slash"),
+        Key("esc", "back", "back", "Go back, or clear the filter", "escape"),
+        Key("s", "sort", "sort", "Sort by the next column"),
+        Key("S", "reverse", "reverse", "Reverse the order"),
+        Key("o", "totals", "totals", "Totals by source and model"),
+        Key("v", "pane", "pane", "Show or hide the lower pane"),
+    ],
+    "Act": [
+        Key("x", "plan('repair')", "repair", "Plan a repair"),
+        Key("f", "plan('fence')", "fence", "Fence the host"),
+        Key("F", "plan('unfence')", "unfence", "Unfence the host"),
+        Key("u", "plan('undo')", "undo", "Undo a repair, in History"),
+        Key("m", "silence", "silence", "Silence a finding, or lift that"),
+        Key("y", "copy", "copy", "Copy the details"),
+        Key("c", "copy_commands", "copy command", "Copy the commands that prove it"),
+        Key("W", "save", "save", "Save the details to a file", "W,ctrl+s"),
+    ],
+    "Views": [
+        *(Key(str(number), f"view('{view}')", view, f"Show {view.title()}") for number, view in enumerate(ViewName, 1)),
+        Key("tab", "next_view(1)", "next view", "Show the next view"),
+        Key("shift+tab", "next_view(-1)", "previous view", "Show the previous view"),
+    ],
+    "Console": [
+        Key("r", "refresh", "refresh", "Refresh now", "r,ctrl+r,f5"),
+        Key("p", "pause", "pause", "Pause or resume refreshing"),
+        Key("t", "theme", "theme", "Switch dark and light"),
+        Key(":", "app.command_palette", "commands", "Open the command palette", "colon"),
+        Key("?", "help", "help", "List the keys", "question_mark,f1"),
+        Key("q", "app.quit", "quit", "Quit", "q,ctrl+c"),
+    ],
+}
+KEYS = {key.shown: key for keys in SECTIONS.values() for key in keys}
+
+
+def in_order(actions: Mapping[str, str]) -> list[BindingType]:
+    """Only priority bindings run before the next key is looked at, and a slow link delivers keys in bursts."""
+    return [Binding(names, action, show=False, priority=True) for names, action in actions.items()]

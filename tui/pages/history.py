@@ -1,0 +1,28 @@
+"""One stretch of a finding's past."""
+
+from gpudrift.state.history import Episode
+from gpudrift.tui.page import BLANK, Block, Page, fields, say
+from gpudrift.tui.rows.history import episode_mark
+from gpudrift.tui.spans import Span, Tone
+
+
+def episode_page(episode: Episode) -> Page:
+    title = [episode_mark(episode), Span(f"  {episode.rule}", Tone.STRONG), Span(f"  {episode.host or ''}", Tone.DIM)]
+    blind = "A source that it rests on could not be read, so it may or may not have cleared."
+    blocks: list[Block] = [
+        say(episode.summary, Tone.STRONG),
+        *([say(blind, Tone.WARNING)] if episode.state == "unknown" else []),
+        BLANK,
+        fields(
+            ("First seen", episode.first_seen),
+            ("Last seen", episode.last_seen),
+            ("Cleared", episode.cleared_at),
+            ("Times it came back", episode.returns or None),
+            ("GPU-hours lost", episode.gpu_hours_lost),
+            ("GPUs", episode.gpus),
+            ("Source", episode.source),
+            ("Finding", episode.finding),
+        ),
+    ]
+    findings = () if episode.cleared_at else (episode.finding,)
+    return Page(title, blocks, findings=findings, host=episode.host)

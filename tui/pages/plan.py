@@ -1,0 +1,100 @@
+"""A plan with each of its guards, and what became of it."""
+
+from collections.abc import Sequence
+
+from gpudrift.model.text import timestamp
+from gpudrift.repairs.plan import Attempt, GuardStatus, Outcome, Plan
+from gpudrift.report.hosts import fold_hosts
+from gpudrift.report.repairs import change_text
+from gpudrift.tui.page import BLANK, Beside, Block, Grid, Heading, Page, Paragraph, Verbatim, fields, say, section
+from gpudrift.tui.rows.history import outcome_mark
+from gpudrift.tui.spans import Span, Tone
+
+_FEW_STEPS = 3  # more would push the guards far down
+_GUARDS = {
+    GuardStatus.PASSED: Span("✓", Tone.GOOD),
+    GuardStatus.FAILED: Span("✖", Tone.CRITICAL),
+    GuardStatus.OVERRIDDEN: Span("▲", Tone.WARNING),
+}
+
+
+def plan_page(plans: Sequence[Plan]) -> Page:
+    """A fence has a plan for each ledger. What stops a plan comes first, since a small screen shows only the top."""
+    blocks: list[Block] = []
+    for plan in plans:
+        refusals = [say(f"Refused: {each.says}", Tone.CRITICAL, _GUARDS[each.status]) for each in plan.refusals]
+        blocks += [BLANK, say(plan.title, Tone.STRONG), *refusals, *_plan(plan)]
+    title = f"Plan: {', '.join(plan.action for plan in plans)}"
+    if plans[1:]:
+        blocks[:0] = [BLANK, Grid([(Span(plan.source, Tone.ACCENT), _readiness(plan)) for plan in plans])]
+    return Page([Span(title, Tone.STRONG), Span("  nothing is written yet", Tone.DIM)], blocks[1:])
+
+
+def attempts_page(attempts: Sequence[Attempt]) -> Page:
+    """Each outcome first, so that a half success shows which half."""
+    blocks: list[Block] = []
+    for attempt in attempts:
+        mark = outcome_mark(attempt.outcome)
+        line = [Span(f"{attempt.plan.source}: ", Tone.STRONG), Span(attempt.message or attempt.plan.title)]
+        blocks.append(Paragraph(line, Span(f"{mark.text}  ", mark.tone)))
+    for attempt in attempts:
+        blocks += [
+            BLANK,
+            _record(attempt),
+            *section("Old and new values", [say(change_text(change)) for change in attempt.plan.changes]),
+        ]
+        blocks += section("The plan", _plan(attempt.plan))
+    first = attempts[0]
+    actions = ", ".join(attempt.plan.action for attempt in attempts)
+    title = [Span(actions, Tone.STRONG), Span(f"  {first.plan.target}", Tone.DIM)]
+    undoable = [attempt.id for attempt in attempts if _undoable(attempt)]
+    host = first.plan.hosts[0] if len(first.plan.hosts) == 1 else None
+    return Page(title, blocks, host=host, attempt=undoable[0] if len(undoable) == 1 else None)
+
+
+def _readiness(plan: Plan) -> Span:
+    if plan.refusals:
+        return Span(f"✖ refused: {plan.refusals[0].says}", Tone.CRITICAL)
+    return Span("✓ ready", Tone.GOOD) if plan.changes else Span("● nothing to do", Tone.INFO)
+
+
+def _undoable(attempt: Attempt) -> bool:
+    return attempt.outcome.wrote and attempt.outcome is not Outcome.RUNNING and bool(attempt.plan.undo)
+
+
+def _record(attempt: Attempt) -> Grid:
+    account = f" (as {attempt.account})" if attempt.account not in (None, attempt.user) else ""
+    undo = f"{attempt.plan.undo} (gpudrift undo {attempt.id})" if _undoable(attempt) else "none"
+    return fields(
+        ("Repair", attempt.id),
+        ("Who", f"{attempt.user}{account}"),
+        ("When", attempt.at and timestamp(attempt.at)),
+        ("Reason", attempt.plan.order.reason),
+        ("Wait cut to", None if attempt.settle is None else f"{attempt.settle:g} s"),
+        ("Undo", undo if attempt.outcome.wrote else None),
+    )
+
+
+def _plan(plan: Plan) -> list[Block]:
+    cluster = plan.source + (f" ({plan.cluster})" if plan.cluster not in (None, plan.source) else "")
+    steps: list[Block] = []
+    for number, step in enumerate(plan.steps, 1):
+        steps += [say(step.says, mark=Span(f"{number}.", Tone.DIM)), Verbatim(step.command, "$ ", Tone.ACCENT)]
+    cautions = [*plan.warnings, *(f"Not checked: {piece}" for piece in plan.unchecked)]
+    guards = [
+        (Span(f"{_GUARDS[each.status].text} {each.name}", _GUARDS[each.status].tone), Span(each.says))
+        for each in plan.guards
+    ]
+    parts = [[Heading(title), *blocks] for title, blocks in (("Steps", steps), ("Guards", [Grid(guards)])) if blocks]
+    return [
+        fields(
+            ("Cluster", cluster),
+            ("Hosts", fold_hosts(plan.hosts)),
+            ("Affected", "; ".join(plan.affected)),
+            ("Holds", plan.holds),
+            ("Undo", (plan.undo or "none") if plan.changes else None),
+        ),
+        *(say(caution, Tone.WARNING, Span("▲", Tone.WARNING)) for caution in cautions),
+        BLANK,
+        Beside(parts if len(plan.steps) <= _FEW_STEPS else parts[::-1], least=52),
+    ]

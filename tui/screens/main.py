@@ -1,0 +1,205 @@
+"""The one full screen: what each key does there."""
+
+import time
+from collections.abc import Callable
+from typing import ClassVar, Literal
+
+from textual import events
+from textual.app import ComposeResult
+
+from gpudrift.model.text import count
+from gpudrift.tui.export import save
+from gpudrift.tui.feed import Feed
+from gpudrift.tui.keys import KEYS, in_order
+from gpudrift.tui.layout import plain_text
+from gpudrift.tui.page import Page
+from gpudrift.tui.pages.help import help_page
+from gpudrift.tui.query import parse_query
+from gpudrift.tui.screens.repair import RepairDialog
+from gpudrift.tui.screens.silence import SilenceDialog
+from gpudrift.tui.screens.typing import TypingScreen
+from gpudrift.tui.sheet import ViewName
+from gpudrift.tui.spans import Tone
+from gpudrift.tui.status import Status
+from gpudrift.tui.theme import COLOURLESS, DARK, LIGHT
+from gpudrift.tui.widgets.browser import Browser
+from gpudrift.tui.widgets.footer import Footer
+from gpudrift.tui.widgets.header import Header
+from gpudrift.tui.widgets.line_edit import LineEdit
+from gpudrift.tui.worker.link import Declined, Link
+from gpudrift.tui.worker.wire import Advanced, Place, Propose, Published, Totals, Why, WhyHost
+
+
+class MainScreen(TypingScreen[None]):
+    BINDINGS: ClassVar = in_order({key.names or key.shown: key.action for key in KEYS.values()})
+
+    def __init__(self, link: Link, feed: Feed) -> None:
+        super().__init__()
+        self.link = link
+        self.feed = feed
+        self.browser = Browser(link)
+        self._header = Header()
+        self._filter = LineEdit("/", changed=self._filter_changed)
+        self._footer = Footer()
+
+    def compose(self) -> ComposeResult:
+        yield from (self._header, self.browser, self._filter, self._footer)
+
+    def on_mount(self) -> None:
+        self._filter.display = False
+        self.link.listener = self._receive
+        self.run_worker(self._keep_fresh())
+        self.set_interval(2, self.show_status)
+
+    def on_resize(self) -> None:
+        self.show_status()
+
+    def on_browser_changed(self) -> None:
+        self._show_keys()
+
+    def on_rows_moved(self) -> None:
+        self._show_keys()
+
+    def on_rows_opened(self) -> None:
+        self.action_open()
+
+    def takes(self, event: events.Key | events.Paste) -> bool:
+        if self.editor and isinstance(event, events.Key) and event.key in ("down", "up", "tab"):
+            self._stop_typing()
+            return True
+        return super().takes(event)
+
+    def show_status(self) -> None:
+        self._header.show(self.feed, self.browser.rows.view)
+        self.browser.set_time(self.feed.now, self.feed.stale)
+        self._show_keys()
+
+    def action_view(self, view: str) -> None:
+        self._stop_typing()
+        self.browser.switch(ViewName(view))
+        self.show_status()
+
+    def action_next_view(self, step: int) -> None:
+        views = list(ViewName)
+        self.action_view(views[(views.index(self.browser.rows.view) + step) % len(views)])
+
+    def action_filter(self) -> None:
+        self.browser.close_all()
+        self._filter.display, self._footer.display = True, False
+        self._filter.set("")
+        self.edit_in(self._filter)
+        self._show_keys()
+
+    def action_open(self) -> None:
+        if self.editor:
+            self._stop_typing()
+            if subject := parse_query(self._filter.text).subject:
+                self.browser.open(Why(subject, self.browser.place))
+        elif place := self.browser.place:
+            self.browser.open(place)
+
+    def action_back(self) -> None:
+        if self.browser.opened:
+            self.browser.close()
+        else:
+            self._stop_typing()
+            self._filter.set("")
+
+    def action_why(self) -> None:
+        if place := self._place():
+            self.browser.open(WhyHost(place))
+
+    def action_totals(self) -> None:
+        self.browser.open(Totals())
+
+    def action_help(self) -> None:
+        self._stop_typing()
+        self.browser.open(help_page())
+
+    def action_sort(self) -> None:
+        self.browser.rows.sort_by_next()
+
+    def action_reverse(self) -> None:
+        self.browser.rows.reverse()
+
+    def action_pane(self) -> None:
+        self.browser.flip_pane()
+
+    def action_refresh(self) -> None:
+        self.feed.refresh()
+
+    def action_pause(self) -> None:
+        self.feed.toggle_pause()
+        self.show_status()
+
+    def action_theme(self) -> None:
+        if self.app.theme != COLOURLESS:
+            self.app.theme = LIGHT if self.app.theme == DARK else DARK
+
+    def action_plan(self, verb: Literal["repair", "fence", "unfence", "undo"]) -> None:
+        if place := self._place():
+            self.app.push_screen(RepairDialog(self.link, Propose(verb, place), self.feed.refresh))
+
+    def action_silence(self) -> None:
+        if place := self._place():
+            self.app.push_screen(SilenceDialog(self.link, place), self._footer.tell)
+
+    def action_copy(self) -> None:
+        self._with_page(lambda page: self._copy(plain_text(page), "the details"))
+
+    def action_copy_commands(self) -> None:
+        self._with_page(lambda page: self._copy("\n".join(page.commands), "the commands"))
+
+    def action_save(self) -> None:
+        self._with_page(lambda page: f"Saved to {save(plain_text(page), time.time())}")
+
+    def _copy(self, text: str, what: str) -> str:
+        if not text:
+            raise Declined("There is nothing of that kind to copy here.")
+        self.app.copy_to_clipboard(text)
+        return f"Sent {what} to your terminal's clipboard. If it stays empty, W saves a file."
+
+    def _place(self) -> Place | None:
+        if not (place := self.browser.place):
+            self._footer.tell("Nothing is selected.", Tone.WARNING)
+        return place
+
+    def _with_page(self, use: Callable[[Page], str]) -> None:
+        async def run(place: Place) -> None:
+            try:
+                self._footer.tell(use(await self.link.page_at(place)))
+            except (Declined, OSError) as error:
+                self._footer.tell(str(error), Tone.WARNING)
+
+        if place := self._place():
+            self.run_worker(run(place))
+
+    def _stop_typing(self) -> None:
+        self.edit_in(None)
+        self._filter.display, self._footer.display = False, True
+
+    def _filter_changed(self) -> None:
+        self.browser.filter(parse_query(self._filter.text))
+        self._show_keys()
+
+    def _show_keys(self) -> None:
+        self._footer.show(self.browser, self._filter.text)
+        if self.editor:
+            self._filter.hint = f"{count(len(self.browser.rows.listing.shown), 'row')} · enter why  ↓ list  esc clear"
+            self._filter.redraw()
+
+    def _receive(self, news: Status | Advanced | Published) -> None:
+        match news:
+            case Status():
+                self.feed.status = news
+            case Advanced(done, total):
+                self.feed.advance(done, total)
+            case Published():
+                self.browser.receive(news, filling_in=not self.feed.reads)
+        self.show_status()
+
+    async def _keep_fresh(self) -> None:
+        try:
+            await self.feed.run(self.show_status)
+        except Declined as error:
+            self.app.exit(str(error))

@@ -1,0 +1,161 @@
+"""The middle of the screen: one view's rows with a preview below, or an opened page."""
+
+import asyncio
+
+from textual.app import ComposeResult
+from textual.message import Message
+from textual.widget import Widget
+
+from gpudrift.tui.page import Page, say
+from gpudrift.tui.query import Query
+from gpudrift.tui.sheet import ViewName
+from gpudrift.tui.spans import Span, Tone
+from gpudrift.tui.widgets.fleet_map import FleetMap
+from gpudrift.tui.widgets.page_view import Preview, Reader
+from gpudrift.tui.widgets.rows import Rows
+from gpudrift.tui.widgets.table import Table
+from gpudrift.tui.worker.link import Declined, Link
+from gpudrift.tui.worker.wire import Details, Place, Published, Request, Totals
+
+_SETTLE_SECONDS = 0.15  # the preview waits for the cursor to rest, so that scrolling sends only rows
+_ROOMY = 30  # lines, from which the inventory has a preview too
+
+
+class Browser(Widget):
+    class Changed(Message):
+        """What the footer shows may differ now."""
+
+    def __init__(self, link: Link) -> None:
+        super().__init__()
+        self.views: dict[ViewName, Rows] = {
+            view: (FleetMap if view is ViewName.FLEET else Table)(view, folded=view is ViewName.DRIFT)
+            for view in ViewName
+        }
+        self.rows = self.views[ViewName.DRIFT]
+        self.opened: list[Place] = []
+        self.reader = Reader()
+        self._preview = Preview()
+        self._previewed: Request[Page] | None = None
+        self._pane_flipped: set[ViewName] = set()
+        self._query = Query()
+        self._link = link
+
+    def compose(self) -> ComposeResult:
+        yield from (*self.views.values(), self._preview, self.reader)
+
+    def on_mount(self) -> None:
+        self._arrange()
+
+    def on_resize(self) -> None:
+        self._arrange()
+
+    @property
+    def place(self) -> Place | None:
+        """What the operator is looking at, and so what a key acts on."""
+        if self.opened:
+            return self.opened[-1]
+        row = self.rows.listing.current
+        return Details(self.rows.view, row.key) if row else None
+
+    @property
+    def page(self) -> Page | None:
+        """The page of that place, if it is on screen."""
+        return self.reader.page if self.opened else self._preview.page
+
+    def set_time(self, now: float, stale: bool) -> None:
+        for rows in self.views.values():
+            rows.now, rows.stale = now, stale
+        self.rows.redraw()
+
+    def switch(self, view: ViewName) -> None:
+        self.close_all()
+        self.rows = self.views[view]
+        self.rows.filter(self._query)
+        self._preview.show(None)
+        self._arrange()
+        self._update_preview(wait=False)
+
+    def filter(self, query: Query) -> None:
+        self._query = query
+        self.rows.filter(query)
+
+    def open(self, place: Place) -> None:
+        if place not in self.opened[-1:]:
+            self.opened.append(place)
+            self._turn()
+
+    def close(self) -> None:
+        self.opened.pop()
+        self._turn()
+
+    def close_all(self) -> None:
+        self.opened.clear()
+        self._turn()
+
+    def flip_pane(self) -> None:
+        self._pane_flipped ^= {self.rows.view}
+        self._arrange()
+        self._update_preview(wait=False)
+
+    def receive(self, news: Published, filling_in: bool) -> None:
+        rows = self.views[news.view]
+        rows.note = news.note
+        rows.load(news.sheet, to_top=filling_in and not rows.listing.cursor)
+        self._arrange()
+        if rows is self.rows:
+            self._update_preview(wait=False)
+        if self.opened and news.view is ViewName.INVENTORY:
+            self._fetch(self.reader, self.opened[-1], top=None)
+
+    def on_rows_moved(self) -> None:
+        self._share_height()
+        if self._wanted_preview() != self._previewed:
+            self._update_preview(wait=True)
+
+    def _turn(self) -> None:
+        self.workers.cancel_group(self, "Reader")
+        self.reader.show(None)
+        if self.opened:
+            self._fetch(self.reader, self.opened[-1], top=0)
+        self._arrange()
+
+    def _arrange(self) -> None:
+        view, height = self.rows.view, self.size.height
+        with_pane = (view is not ViewName.INVENTORY or height >= _ROOMY) != (view in self._pane_flipped)
+        for rows in self.views.values():
+            rows.display = rows is self.rows and not self.opened
+        self.reader.display = bool(self.opened)
+        self._preview.display = with_pane and not self.opened
+        self._share_height()
+        self.screen.set_focus(self.reader if self.opened else self.rows, scroll_visible=False)
+        self.post_message(self.Changed())
+
+    def _share_height(self) -> None:
+        width, height = self.size
+        most = height * 3 // 4 if self.rows.view is ViewName.INVENTORY else height * 3 // 5
+        self._preview.styles.height = height - min(most, max(5, self.rows.height_wanted(width) + 1))
+
+    def _wanted_preview(self) -> Request[Page] | None:
+        if not (row := self.rows.listing.current):
+            return None
+        return Totals() if self.rows.view is ViewName.FLEET else Details(self.rows.view, row.key)
+
+    def _update_preview(self, wait: bool) -> None:
+        self._previewed = wanted = self._wanted_preview()
+        if wanted is None:
+            self.workers.cancel_group(self, "Preview")
+            self._preview.show(None)
+        elif self._preview.display or self.opened:
+            self._preview.more = "o for more" if isinstance(wanted, Totals) else "enter for more"
+            self._fetch(self._preview, wanted, top=0, delay=_SETTLE_SECONDS if wait else 0)
+
+    def _fetch(self, into: Preview | Reader, place: Place, top: int | None, delay: float = 0) -> None:
+        async def fetch() -> None:
+            await asyncio.sleep(delay)
+            try:
+                into.show(await self._link.page_at(place), top)
+            except Declined as error:
+                into.show(Page([Span("No answer", Tone.WARNING)], [say(str(error))]))
+            self.post_message(self.Changed())
+
+        self.run_worker(fetch, group=type(into).__name__, exclusive=True)  # type: ignore[arg-type]

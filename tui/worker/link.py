@@ -1,0 +1,132 @@
+"""The interface's end of the worker: starts it, asks it, and hands on what it publishes."""
+
+import asyncio
+import itertools
+import pickle
+import socket
+import subprocess
+import sys
+from collections.abc import Callable
+from typing import Any, cast
+
+from msgspec.structs import replace
+
+from gpudrift.engine.selection import Selection
+from gpudrift.tui.page import Page
+from gpudrift.tui.sheet import Row
+from gpudrift.tui.status import Status
+from gpudrift.tui.worker.wire import (
+    LENGTH,
+    Advanced,
+    Call,
+    Chunk,
+    Place,
+    Progress,
+    Published,
+    Request,
+    Result,
+    Returned,
+    framed,
+)
+
+
+class Declined(Exception):
+    """A request that was not carried out. The message is for the operator."""
+
+
+class Link:
+    """The worker ends itself and its children when this socket closes, however the console dies."""
+
+    def __init__(self, selection: Selection, allow_repairs: bool) -> None:
+        self.listener: Callable[[Status | Advanced | Published], None] = lambda news: None
+        self._greeting = framed((selection, allow_repairs))
+        self._numbers = itertools.count()
+        self._calls: dict[int, tuple[asyncio.Future[Any], Callable[[str], None] | None]] = {}
+        self._listening: asyncio.Task[None] | None = None
+        self._outbox: asyncio.Queue[bytes] = asyncio.Queue()
+        self._start()
+
+    async def ask(self, request: Request[Result], progress: Callable[[str], None] | None = None) -> Result:
+        if self._listening is None or self._listening.done():
+            if self._listening:
+                self._start()
+            self._listening = asyncio.create_task(self._converse())
+        number, answer = next(self._numbers), asyncio.get_running_loop().create_future()
+        self._calls[number] = (answer, progress)
+        self._outbox.put_nowait(framed(Call(number, request)))
+        try:
+            return cast(Result, await answer)
+        finally:
+            del self._calls[number]
+
+    async def page_at(self, place: Place) -> Page:
+        return place if isinstance(place, Page) else await self.ask(place)
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def _start(self) -> None:
+        """The worker begins its first read at once, while the interface is still starting."""
+        self._socket, theirs = socket.socketpair()
+        with theirs:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "gpudrift.tui.worker"],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                close_fds=False,  # for --from <(command)
+                start_new_session=True,  # so that nothing it runs can prompt on the console's terminal
+            )
+        self._socket.sendall(self._greeting)
+
+    async def _converse(self) -> None:
+        self._socket.setblocking(False)
+        reader, writer = await asyncio.open_unix_connection(sock=self._socket)
+        sending = asyncio.create_task(self._send(writer))
+        try:
+            await self._receive(reader)
+        except (EOFError, ConnectionError):
+            self._outbox = asyncio.Queue()  # a repair must never reach the next worker
+            for answer, _ in self._calls.values():
+                if not answer.done():
+                    answer.set_exception(Declined("The collecting process ended. A refresh starts another."))
+        finally:
+            sending.cancel()
+            writer.close()
+
+    async def _send(self, writer: asyncio.StreamWriter) -> None:
+        while True:
+            writer.write(await self._outbox.get())
+
+    async def _receive(self, reader: asyncio.StreamReader) -> None:
+        rows: list[Row] = []
+        while True:
+            (size,) = LENGTH.unpack(await reader.readexactly(LENGTH.size))
+            match message := pickle.loads(await reader.readexactly(size)):
+                case Chunk(children, continues=True):
+                    rows[-1] = replace(rows[-1], children=(*rows[-1].children, *children))
+                case Chunk():
+                    rows += message.rows
+                case Published():
+                    self.listener(replace(message, sheet=replace(message.sheet, rows=rows)))
+                    rows = []
+                case Status() | Advanced():
+                    self.listener(message)
+                case Progress() | Returned():
+                    self._deliver(message)
+            # A key press takes a dozen turns of the loop, and must not wait for a chunk at each.
+            await asyncio.sleep(0.002 if size > 20_000 else 0)
+
+    def _deliver(self, message: Progress | Returned) -> None:
+        if message.number not in self._calls:
+            return
+        answer, progress = self._calls[message.number]
+        if isinstance(message, Progress):
+            if progress:
+                progress(message.text)
+        elif answer.done():
+            return
+        elif message.error is None:
+            answer.set_result(message.result)
+        else:
+            answer.set_exception(Declined(message.error))

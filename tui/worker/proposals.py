@@ -1,0 +1,85 @@
+"""Turns what the operator is looking at into orders for the executor, and keeps the plan that was shown."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from gpudrift.inventory.snapshot import Snapshot
+from gpudrift.model.errors import InputError
+from gpudrift.repairs.catalogue import actions_of
+from gpudrift.repairs.executor import Executor
+from gpudrift.repairs.plan import GuardStatus, Order, Plan
+from gpudrift.tui.page import Page
+from gpudrift.tui.pages.plan import attempts_page, plan_page
+from gpudrift.tui.worker.wire import Apply, Option, Proposal, Propose
+
+
+class _Shown(NamedTuple):
+    ticket: int
+    snapshot: Snapshot
+    plans: Sequence[Plan]
+
+
+class Proposals:
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+        self._tickets = itertools.count(1)
+        self._shown: _Shown | None = None
+
+    def propose(self, snapshot: Snapshot, request: Propose, subject: Page) -> Proposal:
+        ticket = next(self._tickets)
+        plans = self._plans(snapshot, request, subject)
+        if self._shown is None or self._shown.ticket < ticket:  # a plan that was cancelled may end last
+            self._shown = _Shown(ticket, snapshot, plans)
+        ready = any(plan.changes and not plan.refusals for plan in plans)
+        chosen = request.chosen | {Option("action", plans[0].action)} if request.verb == "repair" else request.chosen
+        options = {option: label for plan in plans for option, label in _options(snapshot, plan)}
+        return Proposal(plan_page(plans), ticket, plans[0].target if ready else None, options, chosen)
+
+    def apply(self, request: Apply, say: Callable[[str], None]) -> Page:
+        shown, self._shown = self._shown, None
+        if shown is None or shown.ticket != request.ticket:
+            raise InputError("That plan is no longer the latest. Nothing was written: plan it again.")
+        return attempts_page([self._executor.apply(shown.snapshot, plan, request.typed, say) for plan in shown.plans])
+
+    def _plans(self, snapshot: Snapshot, request: Propose, subject: Page) -> Sequence[Plan]:
+        def chosen(kind: str) -> tuple[str, ...]:
+            return tuple(sorted(option.value for option in request.chosen if option.kind == kind))
+
+        overrides = chosen("override")
+        if request.verb == "undo":
+            if not subject.attempt:
+                raise InputError("There is nothing here to undo. Select a repair in History that has an undo.")
+            return [self._executor.plan(snapshot, Order(undoes=subject.attempt, overrides=overrides))]
+        if request.verb == "repair":
+            if not subject.findings:
+                raise InputError("There is no finding here to repair. Select one in Drift.")
+            order = Order(
+                action=next(iter(chosen("action")), None),
+                finding=subject.findings[0],
+                owners=chosen("owner"),
+                devices=chosen("device"),
+                overrides=overrides,
+            )
+            return [self._executor.plan(snapshot, order)]
+        if not subject.host:
+            raise InputError("This is about no single host. Select one, or find it with /.")
+        order = Order(host=subject.host, reason=request.reason or None, overrides=overrides)
+        return self._executor.plan_host(snapshot, order, lift=request.verb == "unfence")
+
+
+def _options(snapshot: Snapshot, plan: Plan) -> Iterator[tuple[Option, str]]:
+    if plan.order.finding:
+        finding = snapshot.finding(plan.order.finding)
+        actions = actions_of(snapshot.inventory.sources[plan.source].kind)
+        if finding.actions[1:]:
+            yield from ((Option("action", name), f"{name}: {actions[name].title}") for name in finding.actions)
+        records = actions[plan.action].records(finding, snapshot.inventory)
+        for record in records if records[1:] else ():
+            if record.owner:
+                yield Option("owner", record.owner.id), f"Only {record.owner.kind} {record.owner.name}"
+            elif record.device:
+                yield Option("device", record.device), f"Only {record.device}"
+    for guard in plan.guards:
+        if guard.override and guard.status is not GuardStatus.PASSED:
+            yield Option("override", guard.override), f"Accept the hazard {guard.override}"

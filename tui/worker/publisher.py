@@ -1,0 +1,81 @@
+"""Sends each snapshot to the interface, the most urgent view first, and answers for the one on screen."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from gpudrift.engine.analysis import collector_paused
+from gpudrift.engine.session import Session
+from gpudrift.inventory.snapshot import Snapshot
+from gpudrift.model.errors import InputError
+from gpudrift.tui.page import Page
+from gpudrift.tui.rows.sources import sources_sheet
+from gpudrift.tui.sheet import Sheet, ViewName
+from gpudrift.tui.status import Status
+from gpudrift.tui.worker.chunks import messages
+from gpudrift.tui.worker.past import Past
+from gpudrift.tui.worker.survey import Survey
+
+
+class Publisher:
+    def __init__(self, session: Session, may_repair: bool, send: Callable[[object], None]) -> None:
+        self.totals: Page | None = None
+        self._session = session
+        self._may_repair = may_repair
+        self._send = send
+        self._thread = ThreadPoolExecutor(1)
+        self._latest: Snapshot | None = None
+        self._shown: tuple[Survey, Past] | None = None
+
+    @property
+    def survey(self) -> Survey:
+        return self._on_screen()[0]
+
+    @property
+    def past(self) -> Past:
+        return self._on_screen()[1]
+
+    def opening(self) -> Status:
+        """What is known before any source has answered."""
+        return Status(origin=self._session.origin, may_repair=self._may_repair)
+
+    def offer(self, snapshot: Snapshot, notices: Sequence[str] = ()) -> Future[None]:
+        """Returns at once, so that an early snapshot never delays the read."""
+        self._latest = snapshot
+        return self._thread.submit(self._publish, snapshot, notices)
+
+    def _on_screen(self) -> tuple[Survey, Past]:
+        if self._shown is None:
+            raise InputError("No source has answered yet.")
+        return self._shown
+
+    def _publish(self, snapshot: Snapshot, notices: Sequence[str]) -> None:
+        if snapshot is not self._latest:
+            return
+        past = Past(self._session)
+        survey = Survey(snapshot, [*notices, *past.problems])
+        drift, status = survey.drift(), survey.status(self._may_repair)
+        self._shown = survey, past
+        self._send(status)
+        self._send_sheet(ViewName.DRIFT, drift, _no_drift(snapshot))
+        self._send_sheet(ViewName.SOURCES, sources_sheet(status), "")
+        self._send_sheet(ViewName.HISTORY, past.sheet(), past.note)
+        with collector_paused():
+            devices = survey.devices(outdated=lambda: snapshot is not self._latest)
+        if devices:
+            fleet, self.totals, inventory = devices
+            note = "No source lists a GPU." if snapshot.complete else "No source that was read lists a GPU."
+            self._send_sheet(ViewName.FLEET, fleet, note)
+            self._send_sheet(ViewName.INVENTORY, inventory, note)
+
+    def _send_sheet(self, view: ViewName, sheet: Sheet, note: str) -> None:
+        for message in messages(view, sheet, note):
+            self._send(message)
+
+
+def _no_drift(snapshot: Snapshot) -> str:
+    if snapshot.pending:
+        return "No drift so far. Not every source has answered."
+    if not snapshot.complete:
+        return "No drift in what could be read, which proves nothing of the rest. Press 4 for the cause and the fix."
+    gaps = "".join(f"\nNot checked: {piece}" for piece in snapshot.unchecked)
+    return f"The sources agree.\n{gaps}"

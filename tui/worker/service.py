@@ -1,0 +1,132 @@
+"""Answers the interface's requests. Each runs in a thread of its own."""
+
+import shlex
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from msgspec.structs import replace
+
+from gpudrift.engine.memory import silence
+from gpudrift.engine.selection import Selection
+from gpudrift.engine.session import Session
+from gpudrift.inventory.snapshot import Snapshot
+from gpudrift.inventory.why import why
+from gpudrift.model.errors import InputError
+from gpudrift.model.text import count, timestamp
+from gpudrift.state import silences
+from gpudrift.state.folder import person
+from gpudrift.state.times import parse_moment
+from gpudrift.tui.page import BLANK, Page, say
+from gpudrift.tui.pages.answer import answer_page
+from gpudrift.tui.sheet import ViewName
+from gpudrift.tui.spans import Tone
+from gpudrift.tui.worker import wire
+from gpudrift.tui.worker.proposals import Proposals
+from gpudrift.tui.worker.publisher import Publisher
+
+_PROGRESS_SECONDS = 0.5
+
+
+class Service:
+    def __init__(self, selection: Selection, allow_repairs: bool, send: Callable[[object], None]) -> None:
+        self._send = send
+        self._notices: list[str] = []
+        self._session = session = Session(selection, self._notices.append)
+        may_repair = allow_repairs and session.origin == "live" and session.config.repairs.enabled
+        self._publisher = Publisher(session, may_repair, send)
+        self._proposals = Proposals(session.executor(allow_repairs))
+        self._reading = threading.Lock()  # a read and a repair share the session's state
+        self._advanced_at = 0.0
+        send(self._publisher.opening())
+        self._reader = ThreadPoolExecutor(1)
+        self._first: Future[None] | None = self._reader.submit(self._read)
+
+    def answer(self, request: wire.Request[Any], report: Callable[[str], None]) -> object:
+        match request:
+            case wire.Refresh():
+                first, self._first = self._first, None
+                return (first or self._reader.submit(self._read)).result()
+            case wire.Propose():
+                return self._proposals.propose(self._publisher.survey.snapshot, request, self._page(request.place))
+            case wire.Apply():
+                if self._reading.locked():
+                    report("Waiting for the read in progress")
+                with self._reading:
+                    return self._proposals.apply(request, report)
+            case wire.Silence():
+                return self._silence(request)
+        return self._page(request)
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _read(self) -> None:
+        with self._reading:
+            self._notices.clear()
+            snapshot = self._session.collect(self._show_early, self._advance)
+        self._publisher.offer(snapshot, tuple(self._notices)).result()
+
+    def _show_early(self, snapshot: Snapshot) -> None:
+        self._publisher.offer(snapshot)
+
+    def _advance(self, done: int, total: int) -> None:
+        if time.monotonic() - self._advanced_at > _PROGRESS_SECONDS:
+            self._advanced_at = time.monotonic()
+            self._send(wire.Advanced(done, total))
+
+    def _page(self, place: wire.Place) -> Page:
+        survey = self._publisher.survey
+        match place:
+            case Page():
+                return place
+            case wire.Details(ViewName.DRIFT, key):
+                return survey.drift_page(key)
+            case wire.Details(ViewName.INVENTORY, key):
+                return survey.gpu_page(key)
+            case wire.Details(ViewName.SOURCES, key):
+                return survey.source_page(key)
+            case wire.Details(ViewName.HISTORY, key):
+                return self._publisher.past.page(key)
+            case wire.Details(ViewName.FLEET, key) if key in survey.snapshot.inventory.machines:
+                return self._why(key)
+            case wire.Why(subject, otherwise):
+                return self._why(subject, otherwise)
+            case wire.WhyHost(inner):
+                if not (host := self._page(inner).host):
+                    raise InputError("This is about no single host. Select one, or find it with /.")
+                return self._why(host)
+        if self._publisher.totals is None:
+            raise InputError("The totals are still being counted.")
+        return self._publisher.totals
+
+    def _why(self, subject: str, otherwise: wire.Place | None = None) -> Page:
+        snapshot = self._publisher.survey.snapshot
+        if (answer := why(snapshot, subject)).matches:
+            command = f"gpudrift why {shlex.quote(subject)} {self._session.selection.arguments()}"
+            return answer_page(answer, command.rstrip())
+        unknown = f"No host, GPU, job, pod, VM, user or pid is named exactly {subject}."
+        unknown += "" if snapshot.complete else " Not every source was read whole, so there may still be one."
+        if otherwise is None:
+            raise InputError(unknown)
+        page = self._page(otherwise)
+        return replace(page, blocks=[say(f"{unknown} This is the first match.", Tone.DIM), BLANK, *page.blocks])
+
+    def _silence(self, request: wire.Silence) -> str:
+        snapshot, folder, now = self._publisher.survey.snapshot, self._session.config.state.path, time.time()
+        findings = [snapshot.finding(finding) for finding in request.findings]
+        if request.reason is None:
+            for finding in findings:
+                silences.remove(folder, finding.id, now)
+            done = f"Lifted the silence of {count(len(findings), 'finding')}."
+        else:
+            until = parse_moment(request.lasting, now)
+            for finding in findings:
+                silences.add(
+                    folder, silences.of_finding(finding, snapshot.origin, request.reason, until, person()), now
+                )
+            done = f"Silenced {count(len(findings), 'finding')} until {timestamp(until)}."
+        self._publisher.offer(silence(snapshot, self._session.config), tuple(self._notices))
+        return done

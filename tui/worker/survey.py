@@ -1,0 +1,103 @@
+"""One snapshot as the console shows it: the header's status, the sheets, and the page behind each row."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+from gpudrift.inventory.gpus import gpus_of
+from gpudrift.inventory.machine import Machine
+from gpudrift.inventory.snapshot import Snapshot
+from gpudrift.model.errors import InputError
+from gpudrift.model.findings import Finding, Severity
+from gpudrift.model.gpus import Gpu
+from gpudrift.report.groups import group_findings
+from gpudrift.report.verdict import reach
+from gpudrift.tui.page import Page
+from gpudrift.tui.pages.finding import finding_page, group_page
+from gpudrift.tui.pages.gpu import gpu_page
+from gpudrift.tui.pages.source import source_page, unchecked_page, warnings_page
+from gpudrift.tui.rows.drift import drift_sheet
+from gpudrift.tui.rows.fleet import FleetRows
+from gpudrift.tui.rows.inventory import InventoryRows
+from gpudrift.tui.rows.sources import UNCHECKED, WARNINGS
+from gpudrift.tui.rows.terms import Spellings
+from gpudrift.tui.sheet import Sheet
+from gpudrift.tui.status import Status
+
+
+class Survey:
+    def __init__(self, snapshot: Snapshot, notices: Sequence[str] = ()) -> None:
+        self._warnings = tuple(dict.fromkeys((*snapshot.warnings, *notices)))
+        self.snapshot = snapshot
+        self.findings = {finding.id: finding for finding in snapshot.findings}
+        self._groups = {group.key: group for group in group_findings(snapshot.findings)}
+
+    def status(self, may_repair: bool) -> Status:
+        snapshot = self.snapshot
+        active = [finding for finding in snapshot.findings if not finding.silenced]
+        return Status(
+            origin=snapshot.origin,
+            at=snapshot.inventory.now or 0.0,
+            sources=snapshot.sources,
+            pending=snapshot.pending,
+            unchecked=snapshot.unchecked,
+            warnings=self._warnings,
+            findings=dict(Counter(finding.severity for finding in active)),
+            reach=reach([finding for finding in active if finding.severity is not Severity.INFO]).replace(
+                " affected", ""
+            ),
+            silenced=len(snapshot.findings) - len(active),
+            may_repair=may_repair,
+        )
+
+    def drift(self) -> Sheet:
+        def affected(finding: Finding) -> list[Gpu]:
+            machine = self.snapshot.inventory.machine(finding.host, finding.source)
+            return [gpu for gpu in self._gpus(machine) if finding.id in gpu.findings]
+
+        return drift_sheet(self._groups.values(), affected, self._spellings)
+
+    def devices(self, outdated: Callable[[], bool]) -> tuple[Sheet, Page, Sheet] | None:
+        """The fleet, its totals and the inventory, from one pass. Gives up once a newer snapshot is waiting."""
+        rules = {finding.id: finding.rule for finding in self.snapshot.findings}
+        hardware_first = sorted(self.snapshot.sources, key=lambda source: source.kind != "hardware")
+        fleet = FleetRows(rules, self._spellings)
+        inventory = InventoryRows([source.name for source in hardware_first], rules, self._spellings)
+        for machine in self.snapshot.inventory.machines.values():
+            if outdated():
+                return None
+            if gpus := self._gpus(machine):
+                fleet.add_host(gpus)
+                inventory.add_host(gpus)
+        return fleet.sheet(), fleet.totals(), inventory.sheet()
+
+    def drift_page(self, key: str) -> Page:
+        if key in self._groups:
+            return group_page(self._groups[key])
+        if key in self.findings:
+            return finding_page(self.findings[key])
+        raise InputError("The last read did not show this finding. History says whether it has cleared.")
+
+    def gpu_page(self, key: str) -> Page:
+        host, _, device = key.partition("\0")
+        for gpu in self._gpus(self.snapshot.inventory.machines.get(host)):
+            if gpu.key == device:
+                return gpu_page(gpu, [self.findings[finding] for finding in gpu.findings])
+        raise InputError("The last read did not show this device.")
+
+    def source_page(self, key: str) -> Page:
+        if key == UNCHECKED:
+            return unchecked_page(self.snapshot.unchecked)
+        if key == WARNINGS:
+            return warnings_page(self._warnings)
+        for source in self.snapshot.sources:
+            if source.name == key:
+                return source_page(source)
+        raise InputError(f"{key} has not answered yet.")
+
+    @cached_property
+    def _spellings(self) -> Spellings:
+        return Spellings(self.snapshot.inventory)
+
+    def _gpus(self, machine: Machine | None) -> Sequence[Gpu]:
+        return list(gpus_of(machine, self.snapshot.findings_on(machine))) if machine else ()

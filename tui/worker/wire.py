@@ -1,0 +1,127 @@
+"""What the interface and its worker say to each other, over a socket pair that only they hold."""
+
+import pickle
+import struct
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic, Literal, TypeVar
+
+from msgspec import Struct
+
+from gpudrift.tui.page import Page
+from gpudrift.tui.sheet import Row, Sheet, ViewName
+
+Result = TypeVar("Result")
+LENGTH = struct.Struct("!Q")
+
+
+def framed(message: object) -> bytes:
+    body = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    return LENGTH.pack(len(body)) + body
+
+
+class Request(Struct, Generic[Result], frozen=True):
+    """Answered with a `Result`."""
+
+
+class Refresh(Request[None], frozen=True):
+    """Answered once every view has been sent."""
+
+
+class Details(Request[Page], frozen=True):
+    view: ViewName
+    key: str
+
+
+class Totals(Request[Page], frozen=True):
+    pass
+
+
+Place = Request[Page] | Page  # what the operator was looking at when a key was pressed
+
+
+class Why(Request[Page], frozen=True):
+    subject: str
+    otherwise: Place | None = None  # if nothing has exactly that name
+
+
+class WhyHost(Request[Page], frozen=True):
+    place: Place
+
+
+class Silence(Request[str], frozen=True):
+    findings: tuple[str, ...]
+    reason: str | None  # None lifts the silence
+    lasting: str = ""
+
+
+class Option(Struct, frozen=True):
+    """A choice that shapes a plan. Each is the option of `gpudrift repair` with this name."""
+
+    kind: Literal["action", "owner", "device", "override"]
+    value: str
+
+
+class Proposal(Struct, frozen=True):
+    page: Page
+    ticket: int = 0  # stands for the very plan that the page shows
+    target: str | None = None  # what must be typed; None where a guard refuses
+    options: Mapping[Option, str] = {}  # each with its label
+    chosen: frozenset[Option] = frozenset()
+
+    def toggled(self, option: Option) -> frozenset[Option]:
+        """A hazard that was accepted for one action or record is not accepted for another."""
+        if option.kind == "override":
+            return self.chosen ^ {option}
+        return frozenset({option, *(kept for kept in self.chosen if kept.kind == "action" != option.kind)})
+
+
+class Propose(Request[Proposal], frozen=True):
+    verb: Literal["repair", "fence", "unfence", "undo"]
+    place: Place
+    reason: str = ""
+    chosen: frozenset[Option] = frozenset()
+
+
+class Apply(Request[Page], frozen=True):
+    ticket: int
+    typed: str
+
+
+class Call(Struct, frozen=True):
+    number: int
+    request: Request[Any]
+
+
+class Returned(Struct, frozen=True):
+    number: int
+    result: Any = None
+    error: str | None = None
+
+
+class Progress(Struct, frozen=True):
+    """Of the call with this number."""
+
+    number: int
+    text: str
+
+
+class Advanced(Struct, frozen=True):
+    """How far a read has come."""
+
+    done: int
+    total: int
+
+
+class Chunk(Struct, frozen=True):
+    """Few enough rows that unpacking them never holds up a key."""
+
+    rows: Sequence[Row]
+    continues: bool = False  # these are further children of the last row
+
+
+class Published(Struct, frozen=True):
+    """The chunks since the last of these are the rows of this sheet."""
+
+    view: ViewName
+    sheet: Sheet
+    note: str = ""  # why it has no rows, or may lack some
