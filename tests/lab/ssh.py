@@ -5,7 +5,7 @@ import os
 import shlex
 import socket
 import subprocess
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -82,6 +82,17 @@ class SshLab:
         )
         shared = CLIENT.format(folder=self.folder, user=getpass.getuser(), refusing_port=self.refusing_port)
         self.config.write_text(stanzas + shared)
+
+
+def ssh_children():
+    """The pids of this process's ssh clients, unreaped ones included."""
+    found = set()
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            head, _, rest = stat.read_text().rpartition(") ")
+            if head.endswith("(ssh") and int(rest.split()[1]) == os.getpid():
+                found.add(int(stat.parent.name))
+    return found
 
 
 @contextmanager

@@ -31,16 +31,3 @@ def is_running(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
     except OSError:
         return False
-
-
-def ssh_children():
-    """The pids of this process's ssh clients, unreaped ones included."""
-    me, found = Path("/proc/self").resolve().name, set()
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        try:
-            head, _, rest = stat.read_text().rpartition(") ")
-        except OSError:
-            continue
-        if head.endswith("(ssh") and rest.split()[1] == me:
-            found.add(int(stat.parent.name))
-    return found

@@ -9,8 +9,9 @@ import pytest
 
 from gpudrift.collectors.hardware import topics
 from gpudrift.model.errors import SourceError
-from tests.collectors.hardware.live.reading import SHORT, causes, only, read, replies, ssh_children
+from tests.collectors.hardware.live.reading import SHORT, causes, only, read, replies
 from tests.lab.servers import require, wait_until
+from tests.lab.ssh import ssh_children
 from tests.lab.ssh_fleet import add_gpu_host
 
 
