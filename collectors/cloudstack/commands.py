@@ -3,8 +3,6 @@
 import shlex
 from functools import lru_cache
 
-from gpudrift.collectors.cloudstack.schema import Table
-
 _EXECUTE = " -e "
 
 
@@ -18,11 +16,11 @@ def mysql_client(host: str, port: int, user: str, database: str) -> str:
 
 
 @lru_cache(maxsize=16)
-def narrowed(command: str, table: Table, column: str, key: str) -> str:
+def narrowed(command: str, table: str, shown: tuple[str, ...], column: str, key: str) -> str:
     """The command for the rows whose column is `key`, which is a number or a UUID."""
     client, is_sql, _ = command.rpartition(_EXECUTE)
     if is_sql and key.isdigit():
-        return mysql_command(table.select(f"{column} = {key}"), client)
+        return mysql_command(f"SELECT {', '.join(shown)} FROM {table} WHERE {column} = {key}", client)
     if command.startswith("cmk ") and not key.isdigit():
         return f"{command} {column.replace('_', '')}={key}"
     return command

@@ -61,6 +61,7 @@ LISTINGS = (DEVICES, HOSTS, VMS)
 _OFFERING = {"id": "serviceofferingid", "uuid": "serviceofferingid"}
 _OFFERING |= {"vgpu_profile_id": "vgpuprofileid", "gpu_count": "gpucount"}
 _HARMLESS = {"listall", "gpuenabled", "type", "page", "pagesize", "projectid", "output", "response"}
+_HARMLESS |= {"apikey", "signature", "signatureversion", "expires"}
 
 
 def sheets_of(
@@ -81,7 +82,8 @@ def _renamed(records: Sequence[Mapping[str, Any]], fields: Mapping[str, str]) ->
     return [{column: record.get(field) for column, field in fields.items()} for record in records]
 
 
-def filter_in(typed: str) -> str | None:
-    """The gap that a CloudMonkey command's parameters leave in its answer."""
-    names = set(re.findall(r"\s([a-z]+)=", typed.lower())) if re.search(r"\blist", typed) else set()
+def filter_in(command: str, listing: Listing) -> str | None:
+    """The gap that a command's parameters leave in its answer, for CloudMonkey and curl alike."""
+    asked = re.findall(rf"list ?{listing.command.removeprefix('list')}\b(.*)", command, re.IGNORECASE)
+    names = {name.lower() for rest in asked for name in re.findall(r"[\s&]([A-Za-z]+)=", rest)}
     return "was asked for with a filter" if names - _HARMLESS else None

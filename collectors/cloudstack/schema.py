@@ -30,9 +30,8 @@ class Table(Struct, frozen=True):
     def columns(self) -> tuple[str, ...]:
         return self.needed + self.further
 
-    def select(self, where: str | None = None) -> str:
-        condition = where or self.where
-        return f"SELECT {', '.join(self.columns)} FROM {self.name}" + (f" WHERE {condition}" if condition else "")
+    def select(self) -> str:
+        return f"SELECT {', '.join(self.columns)} FROM {self.name}" + (f" WHERE {self.where}" if self.where else "")
 
 
 VERSION = Table("version", ("id", "version"), (), (("version", "updated", "step"),), optional=True)

@@ -75,10 +75,12 @@ class Tables:
     def proof(self, table: Table, row: Record, *columns: str) -> Proof:
         reply = self.of(table).reply
         assert reply is not None
-        values = " ".join(f"{column}={getattr(row, column) or 'NULL'}" for column in ("id", *columns))
+        shown = ("id", *columns)
+        values = " ".join(f"{column}={getattr(row, column) or 'NULL'}" for column in shown)
         # A device is shown among its host's others, which is also the proof that a VM has none of them.
         column, key = ("host_id", row.host_id) if isinstance(row, DeviceRow) else ("id", row.id)
-        return self.reading.proof(reply, f"{table.name} {values}", narrowed(reply.command, table, column, key))
+        command = narrowed(reply.command, table.name, shown, column, key)
+        return self.reading.proof(reply, f"{table.name} {values}", command)
 
     def device_proof(self, row: DeviceRow) -> Proof:
         managed = ["managed_state"] if row.managed_state else []

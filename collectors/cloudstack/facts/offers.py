@@ -15,7 +15,7 @@ from gpudrift.model.ledger import Claim, ClaimState, Fence, FencedBy, Offer, Own
 
 # How the reason for a fence begins.
 UNMANAGED = "Unmanaged"
-RETIRED = "Error and Unmanaged: discovery no longer lists the device"
+RETIRED = "Error and Unmanaged, as discovery no longer lists the device"
 
 _VENDOR_IDS = {"10de": "nvidia", "1002": "amd", "8086": "intel", "1d22": "kunlunxin", "2057": "kunlunxin"}
 _VENDOR_NAMES = {"nvidia": "nvidia", "advanced micro": "amd", "intel": "intel"}
@@ -71,11 +71,11 @@ def _fence(row: DeviceRow, logged: Logged, swept: bool) -> Fence | None:
     if row.is_in("error"):
         event = logged.get(("foreign", row.id))
         domain = f"domain {event.vm}" if event else "a domain"
-        return Fence(FencedBy.LEDGER, f"Error: discovery found it in {domain}, which is none of CloudStack's VMs")
+        return Fence(FencedBy.LEDGER, f"Error, as discovery found it in {domain}, which is none of CloudStack's VMs")
     if not row.unmanaged:
         return None
     if event := logged.get(("disabled", row.id)):
-        return Fence(FencedBy.LEDGER, f"{UNMANAGED}: discovery missed the device at {event.time} and disabled it")
+        return Fence(FencedBy.LEDGER, f"{UNMANAGED} since {event.time}, when discovery missed the device")
     if swept:
         return Fence(FencedBy.LEDGER, f"{UNMANAGED} like all of the host's rows, as one failed discovery leaves them")
     return Fence(FencedBy.PERSON, UNMANAGED)

@@ -17,6 +17,7 @@ from gpudrift.model.reading import Problem, Reply
 
 _JSON = re.compile(r'^[ \t]*(?:\{\s*"|\[\s*\{)', re.MULTILINE)
 _NO_TABLE = re.compile(r"ERROR 1146 \(42S02\)[^\n]*\.gpu_device' doesn't exist", re.IGNORECASE)
+_CMK_PROMPT = re.compile(r"^\([^>\n]*> (.*)", re.MULTILINE)
 _UNKNOWN_COMMAND = 432
 
 
@@ -90,6 +91,6 @@ def _from_api(document: dict[str, Any], saved: Saved) -> Iterator[Reply]:
             problem = Problem(f"{listing.command} answered with an error, not a list")
             yield Reply(UNSUPPORTED) if unknown else Reply(listing.table.name, problem=problem)
         elif isinstance(items, list):
-            gap = listings.filter_in(saved.typed)
+            gap = listings.filter_in("\n".join([saved.typed, *_CMK_PROMPT.findall(saved.text)]), listing)
             for table, sheet in listings.sheets_of(listing, items, total if isinstance(total, int) else None, gap):
                 yield sheet.reply(table.name, listing.cmk)

@@ -113,3 +113,4 @@ def test_saved_pages_are_whole_only_together_and_unfiltered(management):
     assert "gpu_device shows 2 of 4 rows" in causes(saved_facts(pages[0], pages[0]))
     assert rows_are_whole(saved_facts(*pages))
     assert not rows_are_whole(saved_facts(*pages, typed="cmk list gpudevices gpucardid=1"))
+    assert not rows_are_whole(saved_facts(*(f"(cloud) > list gpudevices gpucardid=1\n{page}" for page in pages)))

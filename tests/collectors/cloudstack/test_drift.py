@@ -198,6 +198,13 @@ def test_a_card_with_no_row_but_not_the_management_controllers_graphics(cloud, l
     assert alarms(blind(look(), "gpu_device"), probe(kvm)) == []
 
 
+def test_a_host_where_discovery_took_no_card(cloud, look, kvm):
+    cloud.sql("DELETE FROM gpu_device; DELETE FROM vm_instance")
+    kvm.remove_domain("i-2-7-VM")
+    [finding] = findings_of(look(), probe(kvm))
+    assert (finding.rule, finding.gpus, "PCI class" in finding.cause.title) == ("unlisted-device", 4, True)
+
+
 def test_a_process_on_a_free_card(cloud, look, kvm):
     cloud.add_device(5, "e3:00.0")
     kvm.add_process(4242, "/user.slice/user-1000.slice/session-4.scope", kvm.add_card("0000:e3:00.0"))
