@@ -42,7 +42,12 @@ _MARKS = (
     (topics.MDEV_TYPES, "mdevctl types", '"available_instances"', r'"device_api":'),
     (topics.MDEV_TYPES, "mdevctl types", "available instances:", _LINE + "device api:"),
     (topics.DOMAINS, "virsh dumpxml DOMAIN", "<domain ", _LINE + r"(?:<\?xml[^>]*>)?<domain\s[^<>]*\btype="),
-    (topics.KUBELET_CHECKPOINT, "cat kubelet_internal_checkpoint", '"poddeviceentries"', _LINE + r'\{\s*"data":'),
+    (
+        topics.KUBELET_CHECKPOINT,
+        "cat kubelet_internal_checkpoint",
+        '"poddeviceentries"',
+        _LINE + r'\{\s*"(?:data|checksum)":',
+    ),
 )
 _NVIDIA_FAILURE = (
     r"^(?:nvidia-smi has failed|failed to initialize nvml|no devices were found|unable to determine the device handle"
@@ -51,7 +56,7 @@ _NVIDIA_FAILURE = (
 _FAILURE_WORDS = ("has failed", "initialize nvml", "no devices were", "device handle", "not a valid field")
 _CSV_WORDS = ("gpu-", "memory.", "bus_id", "utilization.gpu", "_memory", "gpu_uuid", "0000:", " mib", "index,")
 _NEWER_FIELDS = ("gpu_recovery_action", "remapped_rows.pending", "remapped_rows.failure")
-_CSV_HEADER = r'^[ \t]*"?[a-z][\w.]*(?: \[\w*%?\])?"?(?:[,;\t].*)?$'
+_CSV_HEADER = r'^[ \t]*"?[a-z][\w.]*(?: ?\[\w*%?\])? *"?(?:[,;\t].*)?$'
 _CGROUP = r"^(?:/proc/(\d+)/cgroup:)?(\d+:[\w,=]*:/.*)"
 _NOVA = r"^[ \t]*(?:enabled_(?:mdev|vgpu)_types|compute_driver|device_spec|passthrough_whitelist)[ \t]*="
 _PICKS_DEVICES = (
@@ -127,9 +132,8 @@ def _csv(saved: Saved, text: str, has_others: bool) -> Iterator[tuple[str, str, 
         if typed := _search(r"nvidia-smi\b.*--query-(?:gpu|compute-apps)[= ]['\"]?([\w.,]+)", saved.typed):
             line = typed[1]
             body = f"{line}\n{body}"
-        elif inferred := infer_header(body):
-            line, start = inferred
-            body = f"{body[:start]}{NO_HEADER}{line}\n{body[start:]}"
+        elif line := infer_header(body) or "":
+            body = f"{NO_HEADER}{line}\n{body}"
         else:
             return
         headers = list(filter(None, [parse_header(line)]))

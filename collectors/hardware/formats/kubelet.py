@@ -8,7 +8,7 @@ from gpudrift.model.identifiers import parse_address, parse_uuid
 
 
 def parse_checkpoint(body: str) -> Answer:
-    return read_documents(body, "the kubelet's checkpoint", _read)
+    return read_documents(body, "cat kubelet_internal_checkpoint", _read)
 
 
 def _read(document: Any, answer: Answer) -> None:

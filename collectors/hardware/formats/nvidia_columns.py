@@ -17,19 +17,20 @@ _SHAPES = {
 }
 _SHAPE = [(name, re.compile(shape, re.IGNORECASE)) for name, shape in _SHAPES.items()]
 _ROW = re.compile(
-    rf'^(?:[^\s{{\[#|][^\n{{=|]{{0,400}}[,;\t] ?)?"?(?:{_SHAPES["uuid"]}|0000{_SHAPES["pci.bus_id"]})"?(?:[,;\t].*)?$',
+    rf'^(?:[^\s{{\[#|][^\n{{=|]{{0,400}}[,;\t] *)?"?'
+    rf'(?:{_SHAPES["uuid"]}|0000{_SHAPES["pci.bus_id"]})"? *(?:[,;\t].*)?$',
     re.IGNORECASE | re.MULTILINE,
 )
 _SWEEP = topics.NVIDIA_FIELDS.split(",")
 
 
-def infer_header(text: str) -> tuple[str, int] | None:
-    """The header and where the rows start. None if the text has no such rows; InputError if they are ambiguous."""
+def infer_header(text: str) -> str | None:
+    """None if the text has no such rows; InputError if they are ambiguous."""
     found = [row for row in _ROW.finditer(text) if ": " not in row[0][: row[0].lower().find("gpu-") + 1]]
     if not found or len(found) * 4 < text.count("\n") - 20:
         return None
     separator = max(",;\t", key=found[0][0].count)
-    rows = [[cell.strip(' "') for cell in match[0].split(separator)] for match in found]
+    rows = [[cell.strip(' "') for cell in match[0].rstrip(" ,;\t").split(separator)] for match in found]
     width = min(map(len, rows[:-1] or rows))  # commas in a name widen a row, and the last may be cut off
     rows = [[*row[: width - 1], ",".join(row[width - 1 :])] for row in rows if len(row) >= width]
     shapes = [_shape(column) for column in zip(*rows, strict=True)]
@@ -42,7 +43,7 @@ def infer_header(text: str) -> tuple[str, int] | None:
             "save it with --format=csv, or with the command above it"
         )
     named = [name if name not in ("number", "size", "other") else f"{UNREAD}{n}" for n, name in enumerate(columns)]
-    return separator.join(named), found[0].start()
+    return separator.join(named)
 
 
 def _shape(column: tuple[str, ...]) -> str:

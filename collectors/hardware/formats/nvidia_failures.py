@@ -38,12 +38,13 @@ def add_failures(answer: Answer, body: str) -> Answer:
         return answer
     # Older drivers stop at a lost card. Only more output after it shows that this one went on.
     went_on = bool(answer.whole and body[lines[-1].end() :].strip())
+    if not answer.devices:
+        answer.problem = None  # the lost card is why there is no output
     for line in lines:
         reason = line[3].lower()
         fault = Fault.RESET if "reset" in reason else Fault.LOST if "lost" in reason or "unknown" in reason else None
         index = int(line[1]) if line[1] else None
         answer.devices.append(Seen(line[0][:160], NVIDIA, address=parse_address(line[2]), index=index, fault=fault))
     if not went_on:
-        answer.problem = None
         answer.doubt("nvidia-smi stopped at a card that does not answer", "Look for Xid errors in dmesg.")
     return answer

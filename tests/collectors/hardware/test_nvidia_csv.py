@@ -36,6 +36,7 @@ def test_the_sweep_gives_each_cards_identity_and_state():
     [
         f"memory.used [MiB], name, fan.speed [%], gpu_uuid, memory.total [MiB]\n7, {MODEL}, [N/A], {UUIDS[0]}, 81559\n",
         f"GPUs of rack 4\n\nUUID;Memory.Total [MiB];Memory.Used [MiB]\n\n{UUIDS[0].upper()};81559 MiB;7 MiB\n;;\n",
+        f"uuid , memory.total [MiB] , memory.used [MiB] \n{UUIDS[0]} , 81559 MiB , 7 MiB \n",
         f"uuid\tmemory.total\tmemory.used\n{UUIDS[0]}\t81559\t7",
         f'"uuid","memory.total [MiB]","memory.used [MiB]",,\n"{UUIDS[0]}","81,559","7",,\n',
     ],
@@ -43,7 +44,7 @@ def test_the_sweep_gives_each_cards_identity_and_state():
 def test_any_columns_in_any_order_as_people_save_them(text):
     facts = saved(text)
     assert [(card.uuid, card.memory_mib, card.memory_used_mib) for card in facts.devices] == [(UUIDS[0], 81559, 7)]
-    assert not facts.problems
+    assert not facts.problems and not facts.notes
 
 
 def test_health_is_unknown_when_no_column_tells_it():
