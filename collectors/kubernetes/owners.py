@@ -6,7 +6,7 @@ from gpudrift.collectors.kubernetes import relations
 from gpudrift.collectors.kubernetes.ledgers.books import Books, created, started
 from gpudrift.collectors.kubernetes.objects.base import Object, Reference
 from gpudrift.collectors.kubernetes.objects.dra import ResourceClaim, ResourceSlice
-from gpudrift.collectors.kubernetes.objects.gpustack import Devices, Instance
+from gpudrift.collectors.kubernetes.objects.gpustack import Devices, Instance, StackObject
 from gpudrift.collectors.kubernetes.objects.keys import STATIC_POD_HASH
 from gpudrift.collectors.kubernetes.objects.pods import Pod
 from gpudrift.collectors.kubernetes.pending import Queue
@@ -93,6 +93,8 @@ def _host(item: Object) -> str | None:
 
 def _absent(books: Books, reference: Reference) -> Owner:
     gone, is_pod = books.cluster.is_gone(reference), reference.kind == "Pod"
+    if reference.api_version.startswith(StackObject.group) and not (gone or books.cluster.server):
+        books.facts.notes.append(f"no whole list of kind {reference.kind} was given, so orphans of one are not found")
     return Owner(
         *(reference.id, OwnerKind.POD if is_pod else OwnerKind.OBJECT, reference.title),
         OwnerState.GONE if gone else OwnerState.UNKNOWN,

@@ -172,7 +172,9 @@ class KubeLab:
         rbac = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": f"test-{secrets.token_hex(4)}"}}
         role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": rbac["metadata"]["name"]}
         self.create(rbac | {"kind": "ClusterRole", "rules": rules})
-        self.create(rbac | {"kind": "ClusterRoleBinding", "roleRef": role, "subjects": [{"kind": "User", "name": user}]})
+        self.create(
+            rbac | {"kind": "ClusterRoleBinding", "roleRef": role, "subjects": [{"kind": "User", "name": user}]}
+        )
         first = [rules[0][key][0] for key in ("verbs", "resources", "apiGroups")]
         servers.wait_until(lambda: self.may(user, *first), "the role")
         self._grants.append((user, *first))

@@ -100,6 +100,18 @@ def p800_incident(host="xpu1", rejected=2):
     ]
 
 
+def volcano_node(name, **options):
+    """Its memory is in blocks of 10 MiB."""
+    register = {"volcano.sh/node-vgpu-register": f"{card(name, 0)},10,2303,NVIDIA-L4,true,hami-core:"}
+    capacity = {"volcano.sh/vgpu-number": 10, "volcano.sh/vgpu-memory": 2303, "volcano.sh/vgpu-cores": 100}
+    return node(name, capacity, annotations=register, **options)
+
+
+def volcano_pod(name, host, blocks, **options):
+    annotations = {"volcano.sh/vgpu-node": host, "volcano.sh/vgpu-ids-new": f"{card(host, 0)},NVIDIA,{blocks},20:"}
+    return pod(name, host, {"volcano.sh/vgpu-number": 1}, annotations, **options)
+
+
 def stack_node(name, cards=2, **options):
     return node(name, {"nvidia.com/gpu": cards, "nvidia.com/gpu.shared": cards * 10}, labels=POOL_LABELS, **options)
 

@@ -69,8 +69,9 @@ def read(books: Books) -> None:
     for claim in claims:
         for result in claim.results:
             _read_result(books, devices, claim, result)
-    for kind, topic, needed in ((ResourceSlice, Topic.OFFERS, claims), (ResourceClaim, Topic.CLAIMS, devices.offers)):
-        if not cluster.is_whole(kind) and (needed or cluster.is_damaged(kind)):
+    in_use = claims or devices.offers or any(pod.spec.resource_claims for pod in books.gpu_pods)
+    for kind, topic in ((ResourceSlice, Topic.OFFERS), (ResourceClaim, Topic.CLAIMS)):
+        if not cluster.is_whole(kind) and (in_use or cluster.is_damaged(kind)):
             books.doubt(None, LEDGER, topic)
             if not cluster.is_damaged(kind):
                 fix = "Add the output of `kubectl get resourceslices,resourceclaims -A -o json`."

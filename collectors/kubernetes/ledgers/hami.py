@@ -86,21 +86,15 @@ def _installation(books: Books, grants: dict[str, list[Grant]]) -> tuple[str | N
 
 def _read_register(books: Books, node: Node, key: str, word: str, grants: list[Grant], version: str | None) -> None:
     vendor = _vendor(word)
-    try:
-        cards = records.register(node.metadata.annotations[key], records.HAMI_FORMS)
-    except ValueError as error:
-        books.unreadable(node.name, LEDGER, node, key, str(error))
-        books.doubt(node.name, LEDGER, Topic.CLAIMS)
-        books.served[node.name][vendor.resource or key] = LEDGER
-        return
-    resource = _resource(node, vendor, cards)
+    register = Register(books, LEDGER, node, key, vendor.name)
+    cards, whole = register.decode(records.HAMI_FORMS)
+    resource = _resource(node, vendor, cards) if whole else vendor.resource or key
     if not resource and all(grant.pod.has_ended for grant in grants):
         books.facts.notes.append("HAMi annotations on nodes where its plugin offers nothing are taken as leftovers")
         return
     resource = resource or vendor.resource or key
     books.served[node.name][resource] = LEDGER
 
-    register = Register(books, LEDGER, node, key, vendor.name)
     outage = _outage(node, key, word, resource)
     cordoned = {device_id(card) for card in node.metadata.annotations.get("hami.io/device-cordon", "").split(",")}
     for card in cards:

@@ -66,6 +66,14 @@ def register(text: str, forms: dict[int, tuple[str, ...]]) -> list[Card]:
     return cards
 
 
+def whole_cards(text: str, forms: dict[int, tuple[str, ...]]) -> list[Card]:
+    """Those before the last record of a register that is cut short."""
+    try:
+        return register(text.rpartition("}")[0] + "}]" if text.startswith("[") else text.rpartition(":")[0], forms)
+    except ValueError:
+        return []
+
+
 def _comma_card(values: list[str], forms: dict[int, tuple[str, ...]]) -> Card:
     names = forms.get(min(len(values), max(forms)))
     if not names:

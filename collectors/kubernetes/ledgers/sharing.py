@@ -47,11 +47,20 @@ def grants_by_host(books: Books, stem_of: Callable[[str], str | None]) -> dict[s
 class Register:
     """One vendor's cards on one node, as they are entered into the books."""
 
-    def __init__(self, books: Books, ledger: str, node: Node, key: str, vendor: str, scale: int = 1) -> None:
+    def __init__(self, books: Books, ledger: str, node: Node, key: str, vendor: str) -> None:
         self.books, self.ledger, self.node, self.key, self.vendor = books, ledger, node, key, vendor
-        self.scale = scale  # MiB in the ledger's unit of memory
+        self.scale = 1  # MiB in the ledger's unit of memory
         self.cards: dict[str, Card] = {}
         self.sizes_in_use: dict[str, dict[int, Proof]] = defaultdict(dict)  # by card: running containers' memory
+
+    def decode(self, forms: dict[int, tuple[str, ...]]) -> tuple[list[Card], bool]:
+        """The cards that can be read, and whether they are all."""
+        text = self.node.metadata.annotations[self.key]
+        try:
+            return records.register(text, forms), True
+        except ValueError as error:
+            self.books.unreadable(self.node.name, self.ledger, self.node, self.key, str(error))
+            return records.whole_cards(text, forms), False
 
     def offer(self, card: Card, fence: Fence | None) -> None:
         self.cards[card.id] = card

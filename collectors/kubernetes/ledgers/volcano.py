@@ -5,7 +5,6 @@ from gpudrift.collectors.kubernetes.ledgers.books import Books
 from gpudrift.collectors.kubernetes.ledgers.sharing import Grant, Register
 from gpudrift.collectors.kubernetes.objects.keys import VOLCANO_REGISTER
 from gpudrift.collectors.kubernetes.objects.nodes import Node
-from gpudrift.model.facts import Topic
 from gpudrift.model.ledger import Fence, FencedBy
 
 LEDGER = "Volcano"
@@ -27,16 +26,11 @@ def _read_register(books: Books, node: Node, grants: list[Grant]) -> None:
         books.facts.notes.append("Volcano annotations on nodes where its plugin offers nothing are taken as leftovers")
         return
     books.served[node.name][_RESOURCES[0]] = LEDGER
-    try:
-        cards = records.register(node.metadata.annotations[VOLCANO_REGISTER], records.VOLCANO_FORMS)
-    except ValueError as error:
-        books.unreadable(node.name, LEDGER, node, VOLCANO_REGISTER, str(error))
-        books.doubt(node.name, LEDGER, Topic.CLAIMS)
-        return
+    register = Register(books, LEDGER, node, VOLCANO_REGISTER, "nvidia")
+    cards, _ = register.decode(records.VOLCANO_FORMS)
     # The size of a block, gpuMemoryFactor, is not on the node. A label with the true size gives it away.
     blocks = max((card.devmem for card in cards), default=0)
-    scale = max(1, round(node.number_label("nvidia.com/gpu.memory") / blocks)) if blocks else 1
-    register = Register(books, LEDGER, node, VOLCANO_REGISTER, "nvidia", scale)
+    register.scale = max(1, round(node.number_label("nvidia.com/gpu.memory") / blocks)) if blocks else 1
     lacking = [resource for resource in _RESOURCES if node.allocatable(resource) == 0 and not node.is_down]
     outage = Fence(FencedBy.LEDGER, f"the device plugin has no allocatable {lacking[0]}") if lacking else None
     for card in cards:

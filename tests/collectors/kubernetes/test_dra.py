@@ -1,0 +1,100 @@
+import pytest
+
+from tests.collectors.kubernetes.saved import drift, facts, none_of, read, terminating
+from tests.lab.kubernetes_objects import THEN_TEXT, card, node, pod, resource_claim, resource_slice
+
+HOST, ONE, TWO = node("d1"), pod("one", "d1"), pod("two", "d1")
+NO_CLAIMS = [none_of("ResourceClaim", "resource.k8s.io/v1")]
+
+
+@pytest.mark.parametrize("version", ["v1", "v1beta2", "v1beta1"])
+def test_every_version_gives_the_same_facts(version):
+    snapshot = read(HOST, ONE, resource_slice("d1", version=version), resource_claim("c", "d1", 1, [ONE], version))
+    assert [(offer.uuid, offer.memory_mib) for offer in facts(snapshot).offers] == [
+        (card("d1", n), 46080) for n in (0, 1)
+    ]
+    assert [claim.offer for claim in facts(snapshot).claims] == ["gpu.nvidia.com/gpu-1"]
+    assert snapshot.complete and drift(snapshot) == []
+
+
+@pytest.mark.parametrize(
+    ("items", "rule"),
+    [
+        ([resource_claim("c", "d1", 0, [ONE])], "leaked-allocation"),
+        ([pod("one", "d1", phase="Succeeded"), resource_claim("c", "d1", 0, [ONE])], "leaked-allocation"),
+        ([ONE, TWO, resource_claim("a", "d1", 0, [ONE]), resource_claim("b", "d1", 0, [TWO])], "double-booked"),
+        ([ONE, resource_claim("c", "d1", 2, [ONE]), resource_slice("d1", 3, generation=1)], "ghost-device"),
+        ([terminating(resource_claim("c", "d1", 0, []), THEN_TEXT)], "stuck-allocation"),
+    ],
+)
+def test_drift(items, rule):
+    assert drift(read(HOST, resource_slice("d1", generation=2), *items)) == [(rule, "d1")]
+
+
+def test_a_pod_that_was_recreated_under_its_name_is_another_pod():
+    again = pod("one", "d1")
+    again["metadata"]["uid"] = "another"
+    snapshot = read(HOST, resource_slice("d1"), again, resource_claim("c", "d1", 0, [ONE]))
+    assert drift(snapshot) == [("leaked-allocation", "d1")]
+
+
+@pytest.mark.parametrize(
+    ("listed", "claims"),
+    [
+        (resource_slice("d1"), [resource_claim("c", "d1", 0, [ONE, TWO])]),
+        (resource_slice("d1"), [resource_claim("c", "d1", 0, [pod("ended", "d1"), TWO])]),
+        (resource_slice("d1"), [resource_claim("c", "d1", 0, [])]),
+        (
+            resource_slice("d1"),
+            [resource_claim("a", "d1", 0, [ONE]), resource_claim("b", "d1", 0, [TWO], adminAccess=True)],
+        ),
+        (
+            resource_slice("d1", allowMultipleAllocations=True),
+            [resource_claim("a", "d1", 0, [ONE]), resource_claim("b", "d1", 0, [TWO])],
+        ),
+        (resource_slice("d1", slices=2), [resource_claim("c", "d1", 7, [ONE])]),
+        (
+            resource_slice("d1"),
+            [resource_claim("c", "d1", 7, [pod("ended", "d1")], driver="compute-domain.nvidia.com")],
+        ),
+    ],
+)
+def test_look_alikes(listed, claims):
+    assert drift(read(HOST, ONE, TWO, listed, *claims)) == []
+
+
+def test_one_card_listed_in_several_guises_is_one_offer():
+    listed = resource_slice("d1", 1)
+    unmade = {"type": {"string": "mig"}, "parentUUID": {"string": card("d1", 0)}}
+    listed["spec"]["devices"] += [
+        *({"name": f"gpu-{number}", "attributes": unmade} for number in (1, 2)),
+        {"name": "gpu-3", "attributes": {"type": {"string": "vfio"}, "uuid": {"string": card("d1", 0)}}},
+    ]
+    snapshot = read(HOST, ONE, TWO, listed, resource_claim("a", "d1", 1, [ONE]), resource_claim("b", "d1", 2, [TWO]))
+    assert [offer.uuid for offer in facts(snapshot).offers] == [card("d1", 0)]
+    assert (len(facts(snapshot).claims), drift(snapshot)) == (2, [])
+
+
+@pytest.mark.parametrize(("effect", "withheld"), [("NoSchedule", True), ("None", False)])
+def test_a_taint_that_the_driver_set(effect, withheld):
+    listed = resource_slice("d1", taints=[{"key": "gpu.nvidia.com/xid", "value": "79", "effect": effect}])
+    assert drift(read(HOST, listed, also=NO_CLAIMS)) == [("withheld-device", "d1")] * withheld
+
+
+def test_dra_beside_the_device_plugin():
+    assert drift(read(node("d1", {"nvidia.com/gpu": 2}), resource_slice("d1"), also=NO_CLAIMS)) == [
+        ("offered-twice", "d1")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("items", "lacking"),
+    [
+        ([resource_slice("d1")], "resourceclaims"),
+        ([ONE, resource_claim("c", "d1", 0, [ONE])], "resourceslices"),
+        ([pod("p", "d1", resourceClaims=[{"name": "gpu", "resourceClaimName": "c"}])], "resourceslices"),
+    ],
+)
+def test_half_of_dra_is_partial(items, lacking):
+    snapshot = read(HOST, *items)
+    assert drift(snapshot) == [] and lacking in snapshot.sources[0].message

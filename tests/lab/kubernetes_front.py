@@ -1,0 +1,57 @@
+"""A loopback proxy before the lab's API server, through which a test breaks or answers single requests."""
+
+import ssl
+import threading
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import httpx
+
+_PASSED_ON = ("Authorization", "Accept", "Content-Type")
+
+
+class Request(BaseHTTPRequestHandler):
+    def handle_any(self):
+        self.server.seen.append(self.path)
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        with suppress(ConnectionError):
+            if not self.server.intercept(self):
+                response = self.forward()
+                self.answer(response.status_code, response.content)
+
+    do_GET = do_POST = do_PATCH = do_DELETE = handle_any
+
+    def forward(self):
+        headers = {name: self.headers[name] for name in _PASSED_ON if name in self.headers}
+        return self.server.upstream.request(self.command, self.path, content=self.body, headers=headers)
+
+    def answer(self, status, body, length=None):
+        self.send_response(status)
+        self.send_header("Content-Length", str(length or len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+        return True
+
+    def hang(self):
+        return self.server.ending.wait()
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def front_of(lab):
+    """Set `intercept` to a function of the request. If it returns nothing, the real server answers."""
+    tls = ssl.create_default_context(cafile=lab.folder / "ca.crt")
+    with (
+        ThreadingHTTPServer(("127.0.0.1", 0), Request) as server,
+        httpx.Client(base_url=lab.url, verify=tls, trust_env=False, timeout=60) as server.upstream,
+    ):
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        server.seen, server.ending, server.intercept = [], threading.Event(), lambda request: None
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.ending.set()
+            server.shutdown()
