@@ -67,7 +67,7 @@ def offers_of(tree: Tree, placement: Placement) -> Iterator[Offer]:
             address=stock.address,
             kind=kind,
             vendor=vendor_of(stock.resource_class),
-            devices=1 if stock.address else stock.inventory.total if stock.inventory else stock.capacity,
+            devices=stock.devices,
             # A summary's 0 is what is left after the reservation, which says nothing of the total.
             capacity=stock.capacity or None,
             used=_used(stock, tree, placement),

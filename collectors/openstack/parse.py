@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from gpudrift.collectors.limits import POOL_DEVICES
 from gpudrift.collectors.openstack.answers import Answers, answers_of
 from gpudrift.collectors.openstack.commands import command
 from gpudrift.collectors.openstack.nova import Nova
@@ -27,11 +26,11 @@ def parse(reading: Reading) -> Facts:
     trees = [tree for tree in placement.trees.values() if tree.name in owners.gpu_nodes or _may_have_gpus(tree)]
     facts = Facts(
         hosts=[host_of(tree, nova, tree.name in owners.gpu_nodes) for tree in trees],
-        offers=[offer for tree in trees for offer in offers_of(tree, placement) if offer.devices <= POOL_DEVICES],
+        offers=[offer for tree in trees for offer in offers_of(tree, placement)],
         claims=[claim_of(holding, answers) for holdings in placement.holdings.values() for holding in holdings],
         owners=owners.all,
         clues=list(_clues(nova)),
-        problems=answers.problems + nova.gaps,
+        problems=answers.problems + placement.problems + nova.gaps,
         identity=answers.context.identity if answers.context else None,
         latest=_latest(answers),
     )
@@ -67,7 +66,7 @@ def _cover_ledger(facts: Facts, placement: Placement, trees: list[Tree], owners:
         lacking = [tree.name for tree in trees if not _is_read(tree)]
     else:
         lacking = list(placement.trees)
-    if lacking and not answers.damaged:
+    if lacking and not answers.damaged and not placement.problems:
         facts.problems.append(
             Problem("not every provider's inventory and allocations were read", _SAVE_DETAILS, tuple(lacking))
         )

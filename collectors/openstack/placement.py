@@ -4,10 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from gpudrift.collectors.limits import POOL_DEVICES
 from gpudrift.collectors.openstack.answers import Answers
 from gpudrift.collectors.openstack.devices import PCI_LEDGER, STANDARD_CLASSES, VGPU_LEDGER, device_name, is_gpu
 from gpudrift.collectors.openstack.records import Inventory, Resources
-from gpudrift.model.reading import Reply
+from gpudrift.model.reading import Problem, Reply
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,10 @@ class Stock:
     def id(self) -> str:
         where = self.address or self.provider_name.removeprefix(self.node).lstrip("_")
         return f"{self.resource_class}@{where}" if where else self.resource_class
+
+    @property
+    def devices(self) -> int:
+        return 1 if self.address else self.inventory.total if self.inventory else self.capacity
 
     @property
     def reserved(self) -> bool:
@@ -60,6 +65,7 @@ class Tree:
 class Placement:
     def __init__(self, answers: Answers) -> None:
         self.answers = answers
+        self.problems: list[Problem] = []
         self.trees: dict[str, Tree] = {}
         self.tree_of: dict[str, Tree] = {}  # by provider
         for uuid in answers.providers:
@@ -86,10 +92,16 @@ class Placement:
 
     def _take_stock(self, tree: Tree) -> None:
         for uuid in tree.members:
-            if uuid in self.answers.inventories or uuid in self.answers.usages:
-                tree.stocks += self._stocks_of(tree, uuid)
-            else:
+            if uuid not in self.answers.inventories and uuid not in self.answers.usages:
                 tree.unread.append(uuid)
+                continue
+            for stock in self._stocks_of(tree, uuid):
+                if stock.devices <= POOL_DEVICES:
+                    tree.stocks.append(stock)
+                else:
+                    tree.unread.append(uuid)
+                    cause = f"a provider's total is above {POOL_DEVICES:,} GPUs"
+                    self.problems.append(Problem(cause, "Correct its inventory.", (tree.name,)))
 
     def _stocks_of(self, tree: Tree, uuid: str) -> Iterator[Stock]:
         name = self.answers.providers[uuid].record.name

@@ -38,12 +38,13 @@ _MARK = re.compile(rf'^[ \t]*(?:[\[{{].*?)?"({"|".join(_MARKS)})"\s*:', re.IGNOR
 _WEAK_MARK = re.compile(r'"(?:server|generation)"\s*:|"name"\s*:\s*"(?:CUSTOM|COMPUTE|OWNER|HW)_|^\s*\[\s*\]\s*$', re.M)
 _TABLE = re.compile(r"^\|.* (?:root_provider_uuid|resource_class|resource_provider|Task State|Server UUID) +\|", re.M)
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+# By the key that holds the list: its topic, and a field that tells its rows from other programs'.
 _LISTS = {
-    "resource_providers": "providers",
-    "servers": "servers",
-    "migrations": "migrations",
-    "services": "services",
-    "hypervisors": "hypervisors",
+    "resource_providers": ("providers", "uuid"),
+    "servers": ("servers", "id"),
+    "migrations": ("migrations", "instance_uuid"),
+    "services": ("services", "binary"),
+    "hypervisors": ("hypervisors", "hypervisor_hostname"),
 }
 _PROVIDER_TOPICS = ("inventories", "allocations", "traits")
 _NARROWED = re.compile(r"(?:--|[?&])(?:host|name|node|status|limit|project|project_id|server|user|changes-since)\b[ =]")
@@ -90,7 +91,9 @@ def _is_rows(value: Any) -> bool:
 
 
 def _bodies(body: dict[str, Any], subject: str | None, saved: Saved) -> Iterator[Answer]:
-    yield from ((topic, body, None) for key, topic in _LISTS.items() if _is_rows(body.get(key)))
+    for key, (topic, field) in _LISTS.items():
+        if _is_rows(body.get(key)) and all(field in row for row in body[key][:1]):
+            yield topic, body, None
     if "provider_summaries" in body:
         yield "summaries", body, None
     elif isinstance(body.get("server"), dict) and "id" in body["server"]:
@@ -137,6 +140,6 @@ def _narrowed(topic: str, saved: Saved) -> Problem | None:
         and not re.search("--all|all_tenants", saved.typed)
     ):
         return Problem("the servers of only one project were listed", "List them with --all-projects.")
-    if topic in _LISTS.values() and _NARROWED.search(saved.typed):
+    if topic in dict(_LISTS.values()) and _NARROWED.search(saved.typed):
         return Problem(f"the list of {topic} was filtered", "List them again with no filter.")
     return None

@@ -4,6 +4,9 @@ import json
 import uuid
 from pathlib import Path
 
+from gpudrift.engine.selection import Selection
+from gpudrift.engine.session import Session
+
 HOST, OTHER = "hv1.example.org", "hv2.example.org"
 CARD = "0000:84:00.0"
 
@@ -83,3 +86,11 @@ class Sketch:
             for key, body in details.items():
                 self.write(f"resource_providers/{provider}/{key}.json", {key: body, "resource_provider_generation": 1})
         return self.folder
+
+    def report(self):
+        return report_of(self.save())
+
+
+def report_of(*paths):
+    with Session(Selection(paths=tuple(map(str, paths)))) as session:
+        return session.collect()

@@ -127,7 +127,7 @@ class Cloud:
     def hardware(self):
         return json.loads((self.services.folder / "hardware.json").read_text())
 
-    def replace_hardware(self, hardware):
+    def _replace_hardware(self, hardware):
         staged = self.services.folder / "hardware.staged"
         staged.write_text(json.dumps(hardware))
         os.replace(staged, self.services.folder / "hardware.json")
@@ -136,6 +136,46 @@ class Cloud:
         """How many requests from gpudrift could have changed something in Placement or Nova."""
         log = self.services.folder / "gpudrift-writes.log"
         return len(log.read_text().splitlines()) if log.exists() else 0
+
+    @contextmanager
+    def extra_provider(self, name, parent, totals, traits=()):
+        body = {"name": name, "parent_provider_uuid": self.providers().get(parent)}
+        provider = self.call("placement", "POST", "/resource_providers", body)["uuid"]
+        path, inventories = f"/resource_providers/{provider}", {key: {"total": total} for key, total in totals.items()}
+        self.call(
+            "placement", "PUT", f"{path}/inventories", {"resource_provider_generation": 0, "inventories": inventories}
+        )
+        self.call("placement", "PUT", f"{path}/traits", {"resource_provider_generation": 1, "traits": traits})
+        try:
+            yield provider
+        finally:
+            self._empty(provider)
+            self._client.delete(self.services.urls["placement"] + path)  # Nova may have deleted it already
+
+    @contextmanager
+    def vgpu_type(self, name):
+        """Restarts Nova with another type in nova.conf."""
+        conf = self.services.folder / "nova.conf"
+        original = conf.read_text()
+        try:
+            conf.write_text(original.replace("nvidia-232", name))
+            self.services.start("nova")
+            yield
+        finally:
+            conf.write_text(original)
+            self.services.start("nova")
+
+    @contextmanager
+    def card_pulled(self, host, address):
+        hardware = self.hardware()
+        card = hardware[host]["gpus"].pop(address)
+        self._replace_hardware(hardware)
+        try:
+            yield
+        finally:
+            hardware = self.hardware()
+            hardware[host]["gpus"][address] = card
+            self._replace_hardware(hardware)
 
     @contextmanager
     def cell_down(self):
@@ -151,13 +191,18 @@ class Cloud:
             rename("down_", "")
 
     def reset(self):
-        """Removes what a test left: servers, orphans, reservations and disabled services."""
+        """Removes what a test left: servers, mdevs, orphans, reservations and disabled services."""
         self.delete(*self.servers())
+        self._replace_hardware({name: host | {"mdevs": {}} for name, host in self.hardware().items()})
         for name, provider in self.providers().items():
-            for consumer in self.get("placement", f"/resource_providers/{provider}/allocations")["allocations"]:
-                self._client.delete(f"{self.services.urls['placement']}/allocations/{consumer}")
+            self._empty(provider)
             if name not in HOSTS and self.inventory(provider)["reserved"]:
                 self.change_inventory(provider, reserved=0)
         for host in HOSTS:
             if self.service(host)["status"] != "enabled":
                 self.set_service(host, status="enabled")
+
+    def _empty(self, provider):
+        held = self._client.get(f"{self.services.urls['placement']}/resource_providers/{provider}/allocations").json()
+        for consumer in held.get("allocations", ()):
+            self._client.delete(f"{self.services.urls['placement']}/allocations/{consumer}")

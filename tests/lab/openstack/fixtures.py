@@ -1,16 +1,15 @@
-import json
-
 import pytest
 
 from tests.lab.openstack.cloud import Cloud
 from tests.lab.openstack.services import Services
+from tests.lab.openstack.site import Site
 
 _CLOUD = pytest.StashKey[Cloud]()
 
 
 @pytest.fixture
-def cloud(pytestconfig, tmp_path_factory, home):
-    """An empty cloud, named `lab` in ./clouds.yaml. It starts once, however many folders import this fixture."""
+def cloud(pytestconfig, tmp_path_factory):
+    """An empty cloud. It starts once, however many folders import this fixture."""
     if _CLOUD not in pytestconfig.stash:
         services = Services(tmp_path_factory.mktemp("openstack"))
         pytestconfig.add_cleanup(services.close)
@@ -18,6 +17,10 @@ def cloud(pytestconfig, tmp_path_factory, home):
         pytestconfig.stash[_CLOUD] = Cloud(services)
         pytestconfig.stash[_CLOUD].create_flavors()
     cloud = pytestconfig.stash[_CLOUD]
-    (home / "clouds.yaml").write_text(json.dumps({"clouds": {"lab": cloud.clouds_entry()}}))
     yield cloud
     cloud.reset()
+
+
+@pytest.fixture
+def site(cloud, tmp_path):
+    return Site(cloud, tmp_path)
