@@ -1,7 +1,6 @@
 """Slurm's records as facts."""
 
 from collections import Counter
-from collections.abc import Iterable
 
 from msgspec import structs
 
@@ -16,6 +15,7 @@ from gpudrift.collectors.slurm.proofs import node_proof
 from gpudrift.collectors.slurm.records import JOBS_COMMAND, NODES_COMMAND
 from gpudrift.collectors.slurm.slots import SlotMap
 from gpudrift.collectors.slurm.tenancy import Tenancy, tenancies
+from gpudrift.model.errors import InputError
 from gpudrift.model.facts import Coverage, Facts, Topic
 from gpudrift.model.ledger import HostState
 from gpudrift.model.reading import Problem, Proof, Reading
@@ -34,6 +34,8 @@ _PRIVATE = Problem(
 
 
 def parse(reading: Reading) -> Facts:
+    if reading.replies and all(reply.topic == topics.UNUSABLE for reply in reading.replies):
+        raise InputError(reading.replies[0].body)
     answers = read_answers(reading)
     facts = Facts(identity=answers.cluster, version=answers.version, latest=answers.latest)
     if has_flag(answers.config, "PrivateData", "jobs") and answers.rights not in _SEES_ALL:
@@ -45,7 +47,6 @@ def parse(reading: Reading) -> Facts:
     jobs = answers.job_list and reading.proof(answers.job_list, command=answers.job_list.command or JOBS_COMMAND)
     _cover(facts, (Topic.OFFERS,), nodes, answers.node_problems, _NO_NODES)
     _cover(facts, _OF_JOBS, jobs, answers.job_problems, _NO_JOBS)
-    facts.problems = _folded(facts.problems)
     facts.failed = bool(facts.problems) and not answers.nodes and not answers.jobs
     return facts
 
@@ -87,8 +88,8 @@ def _add_extras(facts: Facts, reading: Reading) -> None:
                 says = f"slurmctld.log: {damage.line.partition('error: ')[2]}"
                 command = reply.command or "grep gres/ slurmctld.log"
                 facts.clues.append(Clue(damage.kind, says, reading.proof(reply, damage.line, command), damage.node))
-        elif reply.topic == topics.SLURMD and not reply.host:
-            facts.notes.append("the output of `slurmd -G` names no node: put it under hosts/NAME/, or use --from-host")
+        elif reply.topic == topics.UNUSABLE:
+            facts.notes.append(f"skipped {reply.body}")
 
 
 def _cover(
@@ -105,10 +106,3 @@ def _cover(
 def _blind(facts: Facts, about: tuple[Topic, ...], problem: Problem) -> None:
     facts.problems.append(problem)
     facts.coverage.extend(Coverage(about, whole=False, host=host) for host in problem.hosts or (None,))
-
-
-def _folded(problems: Iterable[Problem]) -> list[Problem]:
-    hosts: dict[tuple[str, str | None], dict[str, None]] = {}
-    for problem in problems:
-        hosts.setdefault((problem.cause, problem.fix), {}).update(dict.fromkeys(problem.hosts))
-    return [Problem(cause, fix, tuple(names)) for (cause, fix), names in hosts.items()]

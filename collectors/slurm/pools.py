@@ -17,7 +17,7 @@ POOL = "gpu"
 OUR_MARK = "gpudrift:"
 
 _OFF = frozenset({"POWERED_DOWN", "POWERING_UP", "POWERING_DOWN", "FUTURE", "UNKNOWN", "REBOOT_ISSUED"})
-_OUT_OF_SERVICE = frozenset({"DRAIN", "FAIL", "INVALID_REG", "DOWN", "ERROR"})
+OUT_OF_SERVICE = frozenset({"DRAIN", "FAIL", "INVALID_REG", "DOWN", "ERROR"})
 _OWN_REASONS = re.compile(
     r"gres/|Low (?:RealMemory|socket|CPUs|TmpDisk)|Kill task failed|(?:Prolog|Epilog) (?:error|failure)|Not responding"
     r"|Node (?:unexpectedly|silently) |batch job complete failure|Duplicate jobid|ResumeTimeout|reboot timed out"
@@ -50,7 +50,7 @@ def state_of(node: Node) -> HostState:
 
 
 def fence_of(node: Node) -> Fence | None:
-    flags = _OUT_OF_SERVICE.intersection(node.state)
+    flags = OUT_OF_SERVICE.intersection(node.state)
     if not flags:
         return Fence(FencedBy.PERSON, "in a maintenance reservation") if "MAINTENANCE" in node.state else None
     if node.reason.startswith(OUR_MARK):
@@ -68,7 +68,7 @@ def missing_gpus(node: Node) -> int:
     The reason outlasts the fault: once `Gres` is whole again, only the drain is left.
     """
     short = _SHORT.search(node.reason)
-    if not short or _OUT_OF_SERVICE.isdisjoint(node.state):
+    if not short or OUT_OF_SERVICE.isdisjoint(node.state):
         return 0
     return max(0, min(int(short[2]), POOL_DEVICES) - gres.usage(node.gres).gpus)
 

@@ -10,8 +10,8 @@ from concurrent.futures import Future
 
 from gpudrift.collectors.base import Reader, Request
 from gpudrift.collectors.slurm import topics
-from gpudrift.collectors.slurm.commands import Commands, failure
-from gpudrift.collectors.slurm.config import has_flag, read_config
+from gpudrift.collectors.slurm.commands import Commands
+from gpudrift.collectors.slurm.config import CONFIG, has_flag, read_config, show_config
 from gpudrift.collectors.slurm.log import read_log
 from gpudrift.collectors.slurm.rights import admin_level
 from gpudrift.collectors.slurm.settings import SlurmSettings
@@ -23,7 +23,6 @@ from gpudrift.model.reading import Problem, Reading, Reply
 ROLL = ("squeue", "--local", "-a", "-t", "all", "-O", ROLL_FORMAT)
 NODES = ("scontrol", "-a", "-d", "-o", "show", "node")
 JOBS = ("scontrol", "--local", "-a", "-d", "-o", "show", "job")
-CONFIG = ("scontrol", "show", "config")
 LOG_BYTES = 32 << 20
 
 
@@ -95,13 +94,3 @@ class CommandReader(Reader):
         reply = self._ask(topics.LOG, ("tail", "-c", str(LOG_BYTES), "--", path), deadline)
         lines = "".join(f"{damage.line}\n" for damage in read_log(reply.body))
         return [Reply(topics.LOG, lines, self.commands.shown(("grep", "gres/", path)), reply.at, problem=reply.problem)]
-
-
-def show_config(commands: Commands, deadline: Deadline) -> str:
-    """The settings count whatever the exit status, which also reflects the ping of each backup controller."""
-    output = commands.output(CONFIG, deadline)
-    if {"ClusterName", "PrivateData"} <= read_config(output.stdout).keys():
-        return output.stdout
-    if output.status:
-        raise failure("scontrol", output)
-    raise SourceError("scontrol printed no configuration", "Check that `scontrol` is Slurm's own.")

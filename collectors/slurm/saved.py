@@ -25,6 +25,14 @@ _FAILURE = re.compile(r"^slurm_load_(jobs|node|partitions):?(?: error:)? (.{1,12
 
 
 def recognise(saved: Saved) -> list[Reply]:
+    """Output that is Slurm's but unusable is refused only by `parse`, since a folder may hold a better one."""
+    try:
+        return _replies(saved)
+    except InputError as error:
+        return [Reply(topics.UNUSABLE, f"{saved.path[-1] if saved.path else 'the input'}: {error}")]
+
+
+def _replies(saved: Saved) -> list[Reply]:
     text = saved.text
     if documents := _documents(text):
         return documents
@@ -113,6 +121,8 @@ def _whole_files(text: str, saved: Saved) -> Iterator[Reply]:
         yield Reply(topics.LOG, text)
     if "Gres Name=gpu" in text:
         named = re.search(r"\s-N\s*([\w.-]+)", saved.typed)
+        if not (named or saved.host):
+            raise InputError("the output of `slurmd -G` names no node: put it under hosts/NAME/, or use --from-host")
         yield Reply(topics.SLURMD, text, host=named[1] if named else saved.host)
     elif re.search("(?i)autodetect=|name=gpu ", text[:100_000]) and _is_gres_conf(text):
         yield Reply(topics.GRES_CONF, text, host=saved.host)

@@ -7,7 +7,7 @@ from gpudrift.collectors.slurm.node_states import parse_state
 from gpudrift.collectors.slurm.records import Listing, Node, moment, number, unreadable
 from gpudrift.collectors.slurm.scontrol import CUT_OFF, NODE_HEAD, ends_early, flat, pieces, value
 
-_SIGNED_REASON = re.compile(r"\sReason=(.*?) \[[^\s\]]*@([^\s\]]*)\]", re.DOTALL)
+_SIGNED_REASON = re.compile(r"\sReason=(.*?) \[[^\s\]]*@([0-9][^\s\]]*)\]", re.DOTALL)
 _BARE_REASON = re.compile(r"\sReason=(.*?)(?: (?:Comment|Extra|InstanceId|ReservationName)=|$)", re.MULTILINE)
 
 

@@ -23,9 +23,7 @@ def scrub(reading: Reading, names: Names) -> Iterator[Reply]:
         subject = topics.ROLL if reply.subject == topics.ROLL else None
         yield Reply(topic, body, _command(reply.command, names), reply.at, subject=subject)
     for reply in reading.replies:
-        if reply.topic == topics.SLURMD and not reply.host:
-            yield Reply(topics.SLURMD)
-        elif reply.topic in topics.OF_SLOTS:
+        if reply.topic in topics.OF_SLOTS:
             lines = [structs.replace(line, nodes=_hostlist(line.nodes, names)) for line in slot_lines(reply)]
             yield Reply(topics.SLOT_RECORDS, msgspec.json.encode(lines).decode())
         elif (text := _text(reply, names)) is not None:

@@ -15,6 +15,7 @@ LOG = "log"
 GRES_CONF = "gres.conf"
 SLURMD = "slurmd"
 SLOT_RECORDS = "slot-records"  # a list of `slots.Line`, in a capture
+UNUSABLE = "unusable"  # why a saved file that is Slurm's cannot be read
 
 ROLL = "roll"  # the `subject` of a job list that was read just before the nodes
 

@@ -70,7 +70,7 @@ def test_squeue_shows_that_a_node_has_no_job_but_not_what_a_job_holds():
     jobs = SQUEUE + "  12_0 gpu my run ana R 1:00 2 g[3-4]\n  13 gpu x ana PD 0:00 1 (ReqNodeNotAvail, Reserved)\n"
     reading = saved(nodes + jobs)
     assert drift(reading) == LEAK
-    assert [problem.hosts for problem in parse(reading).problems] == [("g3", "g4")]
+    assert [problem.hosts for problem in parse(reading).problems] == [("g3",), ("g4",)]
 
 
 def test_squeue_with_the_allocated_tres():
@@ -104,16 +104,30 @@ def test_no_cut_of_either_list_invents_a_finding():
 
 def json_node(**changes):
     return {
-        **{"name": "g1", "state": ["MIXED"], "gres": "gpu:h100:4", "gres_used": "gpu:h100:3(IDX:0-2)"},
-        **{"alloc_cpus": 1, "slurmd_start_time": wrapped(1772400000), "partitions": ["gpu"], **changes},
+        "name": "g1",
+        "state": ["MIXED"],
+        "gres": "gpu:h100:4",
+        "gres_used": "gpu:h100:3(IDX:0-2)",
+        "alloc_cpus": 1,
+        "slurmd_start_time": wrapped(1772400000),
+        "partitions": ["gpu"],
+        **changes,
     }
 
 
 def json_job(**changes):
     return {
-        **{"job_id": 7, "job_state": ["RUNNING"], "nodes": "g[2,1]", "cpus": wrapped(2), "restart_cnt": 0},
-        **{"gres_detail": ["", "gpu:h100:1(IDX:1)"], "tres_per_job": "gres/gpu:1", "array_task_id": wrapped(None)},
-        **{"step_id": {"sluid": "s5K1KKYAYG5D00"}, "start_time": wrapped(1772430000), **changes},
+        "job_id": 7,
+        "job_state": ["RUNNING"],
+        "nodes": "g[2,1]",
+        "cpus": wrapped(2),
+        "restart_cnt": 0,
+        "gres_detail": ["", "gpu:h100:1(IDX:1)"],
+        "tres_per_job": "gres/gpu:1",
+        "array_task_id": wrapped(None),
+        "step_id": {"sluid": "s5K1KKYAYG5D00"},
+        "start_time": wrapped(1772430000),
+        **changes,
     }
 
 
@@ -157,7 +171,10 @@ def test_json_jobs_that_prove_nothing(jobs, cause):
 )
 def test_unusable_output_is_refused_by_name(text, message):
     with pytest.raises(InputError, match=message):
-        saved(text)
+        parse(saved(text))
+    beside_better_output = parse(saved(text, node(), NO_JOBS))
+    assert message in beside_better_output.notes[0]
+    assert beside_better_output.problems == []
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,34 @@
+"""What Slurm's repairs share: they run scontrol, as an administrator."""
+
+from gpudrift.collectors.slurm.commands import Commands
+from gpudrift.collectors.slurm.config import read_config, show_config
+from gpudrift.collectors.slurm.rights import ADMINISTRATOR, admin_level
+from gpudrift.collectors.slurm.settings import SlurmSettings
+from gpudrift.inventory.join import Inventory
+from gpudrift.model.signs import ClueKind
+from gpudrift.repairs.action import Action, Context
+from gpudrift.repairs.plan import Guard, GuardStatus, guard
+
+
+class ScontrolAction(Action):
+    def rights(self, context: Context) -> Guard:
+        if not can_run(context):
+            says = "repairs run scontrol, and this source is read through slurmrestd: use `conf` or `ssh` instead"
+            return Guard("rights", GuardStatus.FAILED, says)
+        commands, deadline = commands_of(context), context.deadline()
+        level = admin_level(commands, read_config(show_config(commands, deadline)), deadline)
+        refusal = "it takes root, SlurmUser or a Slurm administrator"
+        return guard("rights", level == ADMINISTRATOR, "this account administers Slurm", refusal)
+
+
+def can_run(context: Context) -> bool:
+    return context.live and not context.settings.rest_url
+
+
+def commands_of(context: Context) -> Commands:
+    return Commands(context.settings or SlurmSettings())
+
+
+def damaged_hosts(inventory: Inventory, source: str) -> set[str | None]:
+    """Where a job runs whose GPUs will leak when it ends."""
+    return {clue.host for clue in inventory.facts[source].clues if clue.kind is ClueKind.OTHER_ACCOUNTING_ERROR}

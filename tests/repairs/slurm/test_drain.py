@@ -1,0 +1,97 @@
+import pytest
+from msgspec.structs import replace
+
+from gpudrift.engine.selection import Selection
+from gpudrift.engine.session import Session
+from gpudrift.repairs.action import Conflict
+from gpudrift.repairs.plan import Order
+from tests.harness import gpudrift_json
+from tests.repairs.guarded import assert_guarded
+from tests.repairs.slurm.orders import attempt, planned, refusals
+
+DRAIN = Order(action="slurm-drain", host="g002", reason='xid 79; $(id) State=DOWN [a@1] "quoted"')
+UNDRAIN = Order(action="slurm-undrain", host="g002")
+
+
+def state(slurm):
+    """Without NOT_RESPONDING, which a node shows for a moment after a change."""
+    text = slurm.run("scontrol", "-o", "show", "node", "g002")
+    return slurm.node("g002", "State").replace("+NOT_RESPONDING", ""), text.partition(" Reason=")[2].rpartition(" [")[0]
+
+
+def set_state(slurm, word, reason):
+    slurm.run("scontrol", "update", "NodeName=g002", f"State={word}", f"Reason={reason}")
+
+
+def test_drain_spares_the_running_job_and_is_undone(slurm, config):
+    job = slurm.submit("-w", "g002", "--gres=gpu:1")
+    assert_guarded(config, DRAIN, lambda: state(slurm))
+    drained = attempt(config, DRAIN)
+    assert (drained.outcome, slurm.job_state(job)) == ("verified", "RUNNING")
+    assert state(slurm) == ("MIXED+DRAIN", "gpudrift: xid 79; $(id) State=DOWN (a@1) 'quoted")
+    assert attempt(config, DRAIN).outcome == "unchanged"
+    assert attempt(config, Order(undoes=drained.id)).outcome == "verified"
+    assert state(slurm) == ("MIXED", "")
+
+
+def test_a_colleagues_gpudrift_drain_is_lifted_and_put_back(slurm, config):
+    set_state(slurm, "DRAIN", "gpudrift: from another head node")
+    assert_guarded(config, UNDRAIN, lambda: state(slurm))
+    lifted = attempt(config, UNDRAIN)
+    assert (lifted.outcome, state(slurm)) == ("verified", ("IDLE", ""))
+    assert attempt(config, UNDRAIN).outcome == "unchanged"
+    assert attempt(config, Order(undoes=lifted.id)).outcome == "verified"
+    assert state(slurm) == ("IDLE+DRAIN", "gpudrift: from another head node")
+
+
+@pytest.mark.parametrize("word", ["DRAIN", "DOWN", "FAIL"])
+def test_someone_elses_reason_survives(slurm, config, word):
+    set_state(slurm, word, "new fan on Monday")
+    before = state(slurm)
+    assert attempt(config, DRAIN).outcome == "unchanged"
+    assert refusals(attempt(config, UNDRAIN)) == ["ours"]
+    assert state(slurm) == before
+
+
+def test_a_drain_set_between_plan_and_apply_survives(slurm, config):
+    with planned(config, DRAIN) as (_, apply):
+        set_state(slurm, "DRAIN", "mine")
+        assert refusals(apply()) == ["fresh"]
+    assert state(slurm) == ("IDLE+DRAIN", "mine")
+
+
+def test_a_drain_set_after_the_last_read_survives(slurm, config):
+    with Session(Selection(config=str(config))) as session:
+        action, context, plan = session.executor().prepare(session.collect(), replace(DRAIN, source="lab"))
+        set_state(slurm, "DRAIN", "mine")
+        with pytest.raises(Conflict):
+            action.apply(context, plan)
+    assert state(slurm) == ("IDLE+DRAIN", "mine")
+
+
+def test_undo_refuses_once_the_reason_has_changed(slurm, config):
+    drained = attempt(config, DRAIN)
+    set_state(slurm, "DRAIN", "taken over")
+    assert "unchanged" in refusals(attempt(config, Order(undoes=drained.id)))
+    assert state(slurm) == ("IDLE+DRAIN", "taken over")
+
+
+def test_the_fence_commands(slurm, config):
+    options = ("g002", "--config", config, "--apply", "--confirm", "g002")
+    assert gpudrift_json("fence", *options, "--reason", "smoke")[0] == 0
+    assert state(slurm) == ("IDLE+DRAIN", "gpudrift: smoke")
+    assert gpudrift_json("unfence", *options)[0] == 0
+    assert state(slurm) == ("IDLE", "")
+
+
+def test_nothing_is_written_through_slurmrestd(slurm, config):
+    config.write_text(slurm.table(conf=None, rest_url=slurm.rest_url()))
+    assert refusals(attempt(config, DRAIN)) == ["rights"]
+    assert state(slurm) == ("IDLE", "")
+
+
+def test_a_drain_over_ssh_keeps_its_reason_as_text(slurm, config, ssh_lab):
+    ssh_lab.add_host("head", {"SLURM_CONF": slurm.conf})
+    config.write_text(slurm.table(conf=None, ssh="head") + f"ssh_options = {list(ssh_lab.options)}\n")
+    assert attempt(config, DRAIN).outcome == "verified"
+    assert "xid 79; $(id) State=DOWN" in state(slurm)[1]

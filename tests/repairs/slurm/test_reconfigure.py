@@ -1,0 +1,156 @@
+"""The real leak of Slurm 22.05, and its repair."""
+
+import os
+from contextlib import contextmanager
+
+import pytest
+from msgspec.structs import replace
+
+from gpudrift.repairs.plan import Order
+from gpudrift.rules.findings import finding_id
+from tests.harness import gpudrift_json
+from tests.lab.gpu_host import GpuHost
+from tests.repairs.guarded import assert_guarded
+from tests.repairs.slurm.orders import attempt, planned, refusals
+
+FINDING = finding_id("leaked-allocation", "lab", "g001")
+ORDER = Order(action="slurm-reconfigure", finding=FINDING)
+LEAKED = "gpu:a100:2(IDX:0-1)"
+
+
+@pytest.fixture
+def leaking(slurm_cluster):
+    """A leak takes seconds to make, so one that an earlier test left is used again."""
+    if not used(slurm_cluster).startswith(LEAKED) or slurm_cluster.run("squeue", "-a", "-h"):
+        slurm_cluster.reset()
+        slurm_cluster.leak("g001")
+    return slurm_cluster
+
+
+def used(slurm):
+    return slurm.node("g001", "GresUsed")
+
+
+def reconfigures(slurm):
+    return slurm.log.read_text().count("Processing Reconfiguration Request")
+
+
+@contextmanager
+def edited(path, line):
+    before, times = path.read_text(), path.stat()
+    path.write_text(f"{before}{line}\n")
+    os.utime(path, (times.st_atime, times.st_mtime + 86400))
+    try:
+        yield
+    finally:
+        path.write_text(before)
+        os.utime(path, (times.st_atime, times.st_mtime))
+
+
+def stand_in(folder, monkeypatch, program, says):
+    (folder / program).write_text(f"#!/bin/sh\necho '{says}'\n")
+    (folder / program).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+
+
+def assert_refused(slurm, config, guards, order=ORDER):
+    before = reconfigures(slurm)
+    assert refusals(attempt(config, order)) == guards
+    assert (reconfigures(slurm), used(slurm).startswith(LEAKED)) == (before, True)
+
+
+def test_every_shared_guard(leaking, config):
+    assert_guarded(config, ORDER, lambda: (reconfigures(leaking), used(leaking)))
+
+
+def test_an_edited_slurm_conf_is_refused_whatever_the_overrides(leaking, config):
+    every = replace(ORDER, overrides=("unchecked-config", "edited-files", "busy-gpus"))
+    with edited(leaking.conf, "NodeName=g005 NodeAddr=127.0.0.1 Port=1"):
+        assert_refused(leaking, config, ["config-hash"], every)
+
+
+def test_an_unedited_copy_does_not_vouch_for_the_controllers_file(leaking, config):
+    copy = leaking.folder / "copy.conf"
+    copy.write_text(leaking.conf.read_text())
+    config.write_text("settle = 0\n" + leaking.table(conf=copy))
+    with edited(leaking.conf, "# a note"):
+        assert_refused(leaking, config, ["config-hash"])
+
+
+def test_an_edit_between_plan_and_apply(leaking, config):
+    with planned(config, ORDER) as (_, apply), edited(leaking.conf, "# a note"):
+        assert refusals(apply()) == ["config-hash"]
+    assert used(leaking).startswith(LEAKED)
+
+
+def test_an_edited_gres_conf(leaking, config):
+    with edited(leaking.folder / "gres.conf", "# a note"):
+        assert_refused(leaking, config, ["other-files"])
+
+
+def test_an_ordinary_account_does_not_even_try(leaking, config, tmp_path, monkeypatch):
+    stand_in(tmp_path, monkeypatch, "id", "uid=65534(nobody)")
+    assert_refused(leaking, config, ["rights"])
+
+
+def test_a_process_on_a_leaked_gpu(leaking, config, tmp_path):
+    host = GpuHost(tmp_path / "g001", "g001", cards=4)
+    host.add_process(9001, "/system.slice/slurmstepd.scope/job_9999/step_batch/user/task_0", 0)
+    config.write_text(config.read_text() + host.table())
+    assert_refused(leaking, config, ["vacant"])
+
+
+def test_away_from_the_controller_it_takes_the_named_override(leaking, config, tmp_path, monkeypatch):
+    stand_in(tmp_path, monkeypatch, "uname", "login1")
+    assert_refused(leaking, config, ["controller-host"])
+    with planned(config, replace(ORDER, overrides=("unchecked-config",))) as (plan, _):
+        assert plan.refusals == []
+
+
+def test_the_plan_shows_exactly_the_partition_changes_that_follow(leaking, config):
+    with planned(config, ORDER) as (plan, apply):
+        assert len(plan.changes) == 1
+        leaking.run("scontrol", "update", "PartitionName=secret", "State=DOWN", "MaxTime=90")
+        leaking.run("scontrol", "create", "PartitionName=extra", "Nodes=g004")
+        assert refusals(apply()) == ["fresh"]
+    done = attempt(config, ORDER)
+    assert done.outcome == "verified"
+    assert done.plan.warnings[:2] == (
+        "Partition extra is not in slurm.conf: it will vanish, and its jobs may be ended.",
+        "Partition secret will revert: State from DOWN to UP, MaxTime from 01:30:00 to UNLIMITED.",
+    )
+    assert leaking.run("sinfo", "-a", "-h", "-o", "%R %a %l").split("\n") == [
+        "gpu up infinite",
+        "secret up infinite",
+        "",
+    ]
+
+
+def test_from_the_damaged_job_to_the_verified_repair(slurm, config):
+    survivor = slurm.submit("-w", "g002", "--gres=gpu:1", state=None)
+    damaged = slurm.damage("g001")
+    (found,) = gpudrift_json("report", "--config", config)[1]["findings"]
+    assert (found["rule"], found["gpus"], found["actions"]) == ("missing-allocation", 2, [])
+
+    slurm.cancel(damaged)
+    starved = slurm.submit("-w", "g001", "--gres=gpu:4", state="PENDING")
+    code, report = gpudrift_json("report", "--config", config)
+    (found,) = report["findings"]
+    assert (code, found["id"], found["confidence"], found["actions"]) == (
+        1,
+        FINDING,
+        "confirmed",
+        ["slurm-reconfigure"],
+    )
+
+    repair = ("repair", FINDING, "--config", config)
+    code, plan = gpudrift_json(*repair)
+    assert (code, plan["outcome"], plan["target"]) == (0, "planned", "lab")
+    assert gpudrift_json(*repair, "--apply", "--confirm", "g001")[0] == 4
+    assert used(slurm).startswith(LEAKED)
+
+    code, done = gpudrift_json(*repair, "--apply", "--confirm", "lab")
+    assert (code, done["outcome"]) == (0, "verified")
+    slurm.await_job(starved, "RUNNING")
+    assert slurm.job_state(survivor) == "RUNNING"
+    assert gpudrift_json("report", "--config", config)[0] == 0
