@@ -24,7 +24,10 @@ Exits 2 if no source was found, else 3 if one was not read in full, else 0."""
 @format_option
 @source_options
 def doctor(selection: "Selection", starter_config: bool, completion: str | None, form: str) -> None:
-    """Show what this account can see and repair, and how to fix each gap."""
+    """Show what this account can see and repair.
+
+    For each source that is missing, down or partly hidden, it gives the cause and the fix.
+    """
     ctx = click.get_current_context()
     if completion:
         from click.shell_completion import get_completion_class

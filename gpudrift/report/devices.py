@@ -5,16 +5,17 @@ from itertools import groupby
 
 from gpudrift.inventory.snapshot import Snapshot
 from gpudrift.model.gpus import Gpu, GpuState, View
-from gpudrift.model.hardware import DeviceKind, Health
+from gpudrift.model.hardware import DeviceKind
 from gpudrift.model.text import count, listing
 from gpudrift.report import text
 from gpudrift.report.page import BAD, FAINT, STRONG, WARN, Page, Span
 
+_LEFT_COLUMNS = 29
 _STATES = {GpuState.DRIFTED: BAD, GpuState.FENCED: WARN, GpuState.UNKNOWN: FAINT}
 
 
 def inventory(page: Page, snapshot: Snapshot) -> None:
-    """A block per host, a row per device, and in it a line per source."""
+    """A block per host, and a row per device with what each source says."""
     text.title(page, "Inventory", snapshot)
     states: Counter[GpuState] = Counter()
     hosts = partitions = 0
@@ -23,14 +24,14 @@ def inventory(page: Page, snapshot: Snapshot) -> None:
         cards = [gpu for gpu in gpus if gpu.kind is DeviceKind.CARD]
         models = Counter(card.model or "GPU" for card in cards)
         page.heading([(host, STRONG), "  ", ", ".join(f"{number} x {model}" for model, number in models.items())])
-        page.table(row for gpu in gpus for row in _rows(gpu))
+        page.table(row for gpu in gpus for row in _rows(gpu, page.width - _LEFT_COLUMNS))
         states.update(card.state for card in cards)
         hosts, partitions = hosts + 1, partitions + len(gpus) - len(cards)
     text.sources(page, snapshot)
     page.gap()
     tally = ", ".join(f"{states[state]:,} {state}" for state in GpuState if states[state])
     split = f" {count(partitions, 'partition')}." if partitions else ""
-    legend = " A ! marks a source that disagrees." if states[GpuState.DRIFTED] else ""
+    legend = " `!` marks a source that disagrees." if states[GpuState.DRIFTED] else ""
     page.wrap([], f"{count(states.total(), 'card')} on {count(hosts, 'host')}{tally and ': '}{tally}.{split}{legend}")
 
 
@@ -41,19 +42,19 @@ def view_text(view: View) -> str:
     return f"{view.ledger + ' ' if view.ledger else ''}{view.state}{owners}{detail}"
 
 
-def _rows(gpu: Gpu) -> list[tuple[Span, Span, Span, Span]]:
-    says: list[tuple[Span, Span]] = [
-        (("!", BAD) if view.disagrees else " ", (_named(view), BAD if view.disagrees else "")) for view in gpu.views
-    ]
-    if gpu.kind is not DeviceKind.CARD:
-        says.insert(0, (" ", (" ".join(filter(None, (gpu.kind, gpu.profile, gpu.uuid))), FAINT)))
-    elif gpu.uuid and not gpu.address:
-        says.insert(0, (" ", (gpu.uuid, FAINT)))
-    if gpu.health in (Health.UNHEALTHY, Health.LOST) and not gpu.views:
-        says.append((" ", (gpu.health, BAD)))
-    name = gpu.key if gpu.address or not gpu.uuid else gpu.uuid[:12]
-    first, *rest = says or [(" ", "")]
-    state = (gpu.state, _STATES.get(gpu.state, ""))
+def _rows(gpu: Gpu, room: int) -> list[tuple[Span, Span, Span, Span]]:
+    says = [(_named(view), BAD if view.disagrees else "") for view in gpu.views]
+    joined = " | ".join(words for words, _ in says)
+    if len(joined) <= room and not any(style for _, style in says):
+        says = [(joined, "")]
+    if gpu.kind is not DeviceKind.CARD or not gpu.address:
+        kind = None if gpu.kind is DeviceKind.CARD else gpu.kind
+        if what := " ".join(filter(None, (kind, gpu.profile, gpu.uuid))):
+            says.insert(0, (what, FAINT))
+    # The whole UUID is in the last column.
+    name = gpu.key if gpu.address or not gpu.uuid else gpu.uuid[:12].rstrip("-")
+    first, *rest = ((("!", BAD) if style == BAD else " ", (words, style)) for words, style in says)
+    state = (f"{gpu.state:<7}", _STATES.get(gpu.state, ""))
     return [(f" {name}" if gpu.parent else name, state, *first), *(("", "", *more) for more in rest)]
 
 
