@@ -15,9 +15,9 @@ $(READY): pyproject.toml requirements.lock
 demo: $(READY)
 	$(BIN)/gpudrift --demo
 
-# Each test file keeps to one worker, so that it starts its servers once.
+# Each test file, or group of files, keeps to one worker, so that it starts its servers once.
 test: $(READY)
-	$(BIN)/pytest --numprocesses 3 --dist loadfile -ra $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup -ra $(ARGS)
 
 check: $(READY)
 	$(BIN)/ruff check
@@ -36,6 +36,7 @@ screenshots: $(READY)
 
 docs: $(READY)
 	$(BIN)/python -m gpudrift.report.rules > docs/rules.md
+	$(BIN)/python -m gpudrift.report.schema docs/schemas
 
 lock: $(READY)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from gpudrift.cli import exits
+from gpudrift.cli.collect import collect
 from gpudrift.cli.output import new_page, notify, show, write
 from gpudrift.engine.selection import Selection
 from gpudrift.engine.session import Session
@@ -35,7 +36,7 @@ def run(selection: Selection, order: Order, choices: Choices) -> int:
         notify("without --apply, only the plan is shown")
     as_text = choices.form == "text"
     with Session(selection) as session:
-        snapshot, executor = session.collect(), session.executor()
+        snapshot, executor = collect(session), session.executor()
         plans = executor.plan_host(snapshot, order, choices.lift) if order.host else [executor.plan(snapshot, order)]
         if as_text:
             page = new_page()

@@ -21,16 +21,15 @@ Examples:
 @source_options
 def why(selection: "Selection", subject: str, form: str) -> None:
     """Explain a host, GPU, job, pod, VM, user or pid."""
+    from gpudrift.cli.collect import snapshot_of
     from gpudrift.cli.output import new_page, show, write
-    from gpudrift.engine.session import Session
     from gpudrift.inventory.why import why as answer_for
     from gpudrift.model.answers import Tone
     from gpudrift.model.errors import InputError
     from gpudrift.report import json, text
     from gpudrift.report.why import WhyDocument, answer_page
 
-    with Session(selection) as session:
-        snapshot = session.collect()
+    snapshot = snapshot_of(selection)
     answer = answer_for(snapshot, subject)
     if not answer.matches and snapshot.complete:
         raise InputError(f"no host, GPU, job, pod, VM, user or pid that has to do with GPUs is named {subject}")

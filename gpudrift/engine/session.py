@@ -10,10 +10,11 @@ from gpudrift.collectors.transports.process import kill_running
 from gpudrift.engine.analysis import analyse, collector_paused
 from gpudrift.engine.config import find_config, load_config
 from gpudrift.engine.live import Early, Live, Progress
-from gpudrift.engine.memory import remember
+from gpudrift.engine.memory import remember, silence
 from gpudrift.engine.saved import saved_readings
 from gpudrift.engine.selection import Selection
 from gpudrift.engine.sources import live_sources
+from gpudrift.inventory.names import HostNames
 from gpudrift.inventory.snapshot import Origin, Snapshot
 from gpudrift.model.errors import InputError
 from gpudrift.model.text import printable
@@ -45,15 +46,16 @@ class Session:
             settle = self.config.settle if selection.settle is None else selection.settle
             self._live = Live(sources, self.config, self.timeout, settle)
 
-    def collect(self, early: Early | None = None, progress: Progress | None = None) -> Snapshot:
-        """`early` gets what is known so far while the first live read is under way."""
+    def collect(self, early: Early | None = None, progress: Progress | None = None, record: bool = True) -> Snapshot:
+        """`early` gets what is known so far during the first live read. `record` adds the run to the history."""
         if self._live:
             snapshot = with_aftermath(self._live.collect(early, progress), self.config.state.path)
         else:
             with collector_paused():
-                readings, now = saved_readings(self.selection, self._notify)
-            snapshot = analyse(readings, self.origin, now, self.config.hosts)
-        return remember(snapshot, self.config)
+                saved = saved_readings(self.selection, self._notify)
+            names = saved.names if self.config.hosts == HostNames() else self.config.hosts
+            snapshot = analyse(saved.readings, self.origin, saved.at, names)
+        return remember(snapshot, self.config) if record else silence(snapshot, self.config)
 
     def look_again(self, snapshot: Snapshot, source: str, hosts: Iterable[str]) -> Snapshot:
         return self._live.look_again(snapshot, source, hosts) if self._live else snapshot

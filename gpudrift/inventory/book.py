@@ -61,7 +61,7 @@ class Book:
         claims = self.claims_on(offer)
         return (
             (offer.capacity is None or self.used(offer) < offer.capacity)
-            and (offer.is_pool or not any(claim.exclusive for claim in claims))
+            and (offer.is_pool or not any(claim.exclusive and not claim.slots for claim in claims))
             and (not offer.memory_mib or memory(claims) < offer.memory_mib)
             and (not offer.cores or cores(claims) < offer.cores)
         )

@@ -77,7 +77,7 @@ def _add_pool(rows: dict[str, _Row], machine: Machine, book: Book, pool: Pool) -
             rows[key][1].append(view)
     elif machine.hardware.cards and (offer.mediated or offer.kind is not DeviceKind.CARD):
         return  # partitions that were not read lie on the cards already listed
-    for slot in range(len(pool.members), offer.devices):
+    for slot in range(len(pool.members), pool.size):
         model = offer.slot_models[slot] if slot < len(offer.slot_models) else offer.model
         kind = DeviceKind.MIG if offer.partitions and mig_profile(model) else offer.kind
         gpu = Gpu(machine.name, slot_key(offer, slot), kind, GpuState.UNKNOWN, vendor=offer.vendor, model=model)

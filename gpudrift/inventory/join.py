@@ -29,7 +29,8 @@ class Inventory:
         self.sources = {source.name: source for source in sources}
         self.facts = {source.name: source.facts for source in sources}
         known = {(each.name, name): aliases for each in sources for name, aliases in _hosts(each.facts).items()}
-        matched = match_hosts(known, names or HostNames())
+        self.names = names or HostNames()
+        matched = match_hosts(known, self.names)
         self.machines = {name: Machine(name) for name in sorted(set(matched.values()), key=natural_key)}
         self._by_host: dict[SourceHost, Machine] = {host: self.machines[name] for host, name in matched.items()}
         for (source_name, name), machine in self._by_host.items():

@@ -59,4 +59,5 @@ class Machine:
 
 
 def holder_label(holder: Holder) -> str:
-    return f"{'VM' if holder.kind == 'vm' else holder.kind} {holder.name or holder.id}"
+    name = holder.name or (holder.id[:12] if holder.kind == "container" else holder.id)
+    return f"{'VM' if holder.kind == 'vm' else holder.kind} {name}"

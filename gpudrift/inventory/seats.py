@@ -31,6 +31,12 @@ class Pool(Struct, frozen=True):
     offer: Offer
     members: Sequence[Device]  # those that it may consist of
 
+    @property
+    def size(self) -> int:
+        """How many devices it stands for."""
+        replicated = self.offer.maybe_replicas and self.members and self.offer.devices % len(self.members) == 0
+        return len(self.members) if replicated else self.offer.devices
+
 
 class Seating(Struct, frozen=True):
     seats: dict[str, list[Seat]]  # by key

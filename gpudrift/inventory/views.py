@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gpudrift.inventory.book import Book, memory, units
-from gpudrift.inventory.machine import Machine
+from gpudrift.inventory.machine import Machine, holder_label
 from gpudrift.inventory.presence import disproves
 from gpudrift.inventory.seats import Pool, Seat
 from gpudrift.model.facts import Topic
@@ -14,7 +14,8 @@ from gpudrift.model.ledger import Claim, Offer
 
 def use_label(machine: Machine, use: Use) -> str:
     """`pid 9001 python (job 41)`, or `VM i-2-54-VM`."""
-    whose = next(iter(machine.chain(use)), None)
+    known = (found[1].label for holder in use.holders if (found := machine.owner_of(holder)))
+    whose = next(known, None) or next(map(holder_label, use.holders), None)
     if use.pid is None:
         return whose or "an unknown user"
     return " ".join(filter(None, (f"pid {use.pid}", use.name, whose and f"({whose})")))

@@ -75,6 +75,7 @@ class Offer(Struct, frozen=True, gc=False):
     withheld: int = 0  # devices that the ledger keeps out of service of its own accord
     missing: int = 0  # devices, beyond `devices`, that the ledger expected and did not find
     partitions: int = 0  # how many of `devices` are MIG instances, in a pool that mixes them with cards
+    maybe_replicas: bool = False  # `devices` may count each card several times, and nothing says so
     used_slots: tuple[int, ...] | None = None
     slot_models: tuple[str, ...] = ()  # one per slot, where the pool mixes types
     slot_order: Literal["pci", "minor"] | None = None  # where the ledger's configuration is known
@@ -102,7 +103,7 @@ class Claim(Struct, frozen=True, gc=False):
     proof: Proof
     state: ClaimState = ClaimState.HELD
     units: int = 1  # of the offer's capacity; 0 for a share that the pool does not count (a Slurm shard)
-    slots: tuple[int, ...] = ()
+    slots: tuple[int, ...] = ()  # of a pool; of one device, the parts of it, such as MIG slices
     devices: tuple[str, ...] = ()  # addresses or UUIDs, where the offer does not already name the device
     memory_mib: int | None = None
     cores: int | None = None

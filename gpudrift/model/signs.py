@@ -65,6 +65,7 @@ class BadRecord(Struct, frozen=True, gc=False):
 class ClueKind(StrEnum):
     FAILED_RELEASE = "failed-release"  # a log shows that the ledger failed to take GPUs back
     OTHER_ACCOUNTING_ERROR = "other-accounting-error"  # a log shows other damage to its counters
+    UNRECORDED_HOLDER = "unrecorded-holder"  # a job that runs here has lost the record of its GPUs
     DISCOVERY_BROKEN = "discovery-broken"  # the host lacks what the ledger's discovery needs (xmlstarlet)
     DISCOVERY_WORKS = "discovery-works"
     CONTROLLER_DOWN = "controller-down"  # what should clean up is, or lately was, unavailable

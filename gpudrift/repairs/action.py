@@ -20,7 +20,7 @@ from gpudrift.model.facts import Topic
 from gpudrift.model.findings import Finding, Party, Severity
 from gpudrift.model.ledger import Host, Offer
 from gpudrift.model.reading import Reading
-from gpudrift.repairs.plan import Change, Guard, Plan
+from gpudrift.repairs.plan import Attempt, Change, Guard, Plan
 
 
 class Conflict(SourceError):
@@ -51,6 +51,7 @@ class Context:
     reason: str = ""  # the operator's, else the finding's rule
     undoing: Plan | None = None  # plan the reverse of this, from its changes
     our_fences: Mapping[str, Change] = field(default_factory=dict)  # by record: set by us and not lifted, by the trail
+    past: Sequence[Attempt] = ()  # the audit trail, oldest first
     settings: Any = None  # the source's configuration table
     reader: Reader | None = None  # None for saved output: plan from the snapshot alone, and touch nothing
     timeout: float = 30

@@ -19,12 +19,7 @@ class Repairs(Protocol):
 
 @cache
 def repairs_of(kind: Kind) -> Repairs | None:
-    if kind == "hardware":
-        return None
-    try:  # TEMPORARY until every source has landed its actions
-        return cast(Repairs, importlib.import_module(f"gpudrift.repairs.{kind}.actions"))
-    except ModuleNotFoundError:
-        return None
+    return None if kind == "hardware" else cast(Repairs, importlib.import_module(f"gpudrift.repairs.{kind}.actions"))
 
 
 def actions_of(kind: Kind) -> dict[str, Action]:

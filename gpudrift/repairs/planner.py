@@ -81,6 +81,7 @@ class Planner:
             reason=" ".join((order.reason or (finding.rule if finding else _OURS)).split()),
             undoing=undone.plan if undone else None,
             our_fences={record: change for record, (_, _, change) in fences.items()},
+            past=past.attempts,
             settings=settings,
             reader=reader,
             timeout=self.sources.timeout,

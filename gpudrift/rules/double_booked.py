@@ -30,7 +30,12 @@ def _competes(book: Book, claim: Claim) -> bool:
 
 
 def _clash(claims: Sequence[Claim]) -> bool:
-    return len({claim.owner for claim in claims}) > 1 and any(claim.exclusive for claim in claims)
+    return any(
+        other.owner != claim.owner and not (claim.slots and other.slots and set(claim.slots).isdisjoint(other.slots))
+        for claim in claims
+        if claim.exclusive
+        for other in claims
+    )
 
 
 def _excess(offer: Offer, claims: Sequence[Claim]) -> str | None:

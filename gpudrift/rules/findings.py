@@ -1,7 +1,7 @@
 """Runs the rules, and turns their symptoms into findings: one cause, one finding."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -42,6 +42,7 @@ def is_suspect(identity: Identity, symptom: Symptom) -> bool:
 
 def agreed(earlier: Symptoms, later: Symptoms) -> Symptoms:
     """What two reads both show, and what is only information."""
+    earlier = _recounted(earlier, later)
     kept: Symptoms = {}
     for identity, symptom in later.items():
         before = earlier.get(identity)
@@ -52,13 +53,33 @@ def agreed(earlier: Symptoms, later: Symptoms) -> Symptoms:
     return kept
 
 
+def _recounted(earlier: Symptoms, later: Symptoms) -> Symptoms:
+    """Adds the later symptoms that the earlier read showed in another form: as a count, or device by device."""
+    forms: dict[tuple[object, ...], tuple[list[Identity], list[Identity]]] = {}
+    for side, (symptoms, others) in enumerate(((earlier, later), (later, earlier))):
+        for identity in symptoms.keys() - others.keys():
+            if not symptoms[identity].owners:
+                forms.setdefault(identity[:4], ([], []))[side].append(identity)
+    known = dict(earlier)
+    for before, after in forms.values():
+        counted = [any(not identity[4] for identity in side) for side in (before, after)]
+        if (
+            before
+            and counted[0] != counted[1]
+            and _gpus(map(later.__getitem__, after)) <= _gpus(map(earlier.__getitem__, before))
+        ):
+            known |= {identity: later[identity] for identity in after}
+    return known
+
+
 def _same_parties(one: Symptom, other: Symptom) -> bool:
     ours, theirs = ({owner.id for owner in each.owners} for each in (one, other))
     return ours == theirs or not ours.isdisjoint(theirs)
 
 
-def findings_from(inventory: Inventory, symptoms: Symptoms, earlier: Mapping[Identity, Symptom]) -> list[Finding]:
+def findings_from(inventory: Inventory, symptoms: Symptoms, earlier: Symptoms) -> list[Finding]:
     """Worst first. A finding is confirmed if an earlier live read showed all of its symptoms."""
+    earlier = _recounted(earlier, symptoms) if earlier else earlier
     groups: dict[tuple[str, str, str | None], list[tuple[Identity, Symptom]]] = {}
     for identity, symptom in _most_specific(inventory, symptoms):
         groups.setdefault(identity[:3], []).append((identity, symptom))
@@ -103,9 +124,11 @@ def _most_specific(inventory: Inventory, symptoms: Symptoms) -> Iterator[tuple[I
 
 
 def _finding(inventory: Inventory, rule: Rule, symptoms: Sequence[Symptom], seen_before: bool) -> Finding:
-    def rank(symptom: Symptom) -> tuple[int, int, list[str | int]]:
-        patterns = list(rule.headlines)
-        return (symptom.severity or rule.severity).rank, patterns.index(symptom.pattern), natural_key(symptom.detail)
+    def rank(symptom: Symptom) -> tuple[int, int, list[object], list[str | int]]:
+        # Addresses are hexadecimal, so they sort as plain text.
+        devices: list[object] = [natural_key(key) if "#" in key else [key] for key in symptom.devices[:1]]
+        pattern = list(rule.headlines).index(symptom.pattern)
+        return (symptom.severity or rule.severity).rank, pattern, devices, natural_key(symptom.detail)
 
     symptoms = sorted(symptoms, key=rank)
     severity, place = symptoms[0].severity or rule.severity, symptoms[0].place
@@ -154,6 +177,7 @@ def _summary(rule: Rule, symptoms: Sequence[Symptom]) -> str:
     sentences = []
     for (headline, ledger), some in by_headline.items():
         start = headline.format(ledger=ledger, gpus=count(_gpus(some), "GPU"))
+        start = start[0].upper() + start[1:] if some[0].place.ledger else start
         details = list(dict.fromkeys(each.detail for each in some if each.detail))
         if len(details) > 4:
             details[4:] = [f"and {len(details) - 4:,} more"]

@@ -22,7 +22,7 @@ def check(machine: Machine, book: Book) -> Iterator[Symptom]:
         if offer.memory_mib and book.used(offer) != offer.capacity:
             fill = f"{memory(held)} of {offer.memory_mib} MiB"
         idle = sum(1 for other in book.offers.values() if book.is_open(other) and not book.used(other))
-        holders = listing(book.owner(claim).label for claim in held)
+        holders = listing((book.owner(claim).label for claim in held), 2)
         evidence = [said(offer.proof, f"{keys[0]} is full ({fill}), held by {holders}")]
         for claim, owner in zip(claims, owners, strict=True):
             evidence.append(said(claim.proof, f"{owner.label} was sent to it and rejected"))

@@ -79,7 +79,7 @@ def _against_hardware(machine: Machine, book: Book) -> Iterator[Symptom]:
         if seat.offer.parent not in absent and not set_aside:
             yield _absent(machine, book, seat, witness)
     for pool in seating.pools:
-        short = len(pool.members) < pool.offer.devices and _counts_cards(machine, pool.offer)
+        short = len(pool.members) < pool.size and _counts_cards(machine, pool.offer)
         if short and (counter := disproves(machine, pool.offer)):
             yield _short(machine, book, pool, counter)
 

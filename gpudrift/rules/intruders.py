@@ -98,7 +98,7 @@ def _in_pools(machine: Machine, book: Book, pools: Sequence[Pool], uses: dict[st
     }
     if not busy or not book.whole(Topic.CLAIMS, Topic.OWNERS):
         return
-    listed = sum(pool.offer.devices for pool in pools)
+    listed = sum(pool.size for pool in pools)
     held = sum(_devices_held(book, pool) for pool in pools)
     spare = max(0, len(members) - listed)  # cards that the ledger leaves out are not its concern
     is_open = any(book.is_open(pool.offer) for pool in pools)
@@ -152,7 +152,7 @@ def _devices_held(book: Book, pool: Pool) -> int:
     shares = {slot for claim in claims if not claim.units for slot in claim.slots}
     unplaced_shares = sum(1 for claim in claims if not claim.units and not claim.slots)
     whole = max(book.used(pool.offer), len(slots - shares))
-    return min(pool.offer.devices, whole + len(shares) + unplaced_shares)
+    return min(pool.size, whole + len(shares) + unplaced_shares)
 
 
 def _symptom(

@@ -107,5 +107,5 @@ RULE = Rule(
         "elsewhere": "{ledger} keeps {gpus} for an owner that runs on another host",
     },
     check=each_book(check),
-    clues=(ClueKind.FAILED_RELEASE, ClueKind.OTHER_ACCOUNTING_ERROR),
+    clues=(ClueKind.FAILED_RELEASE, ClueKind.OTHER_ACCOUNTING_ERROR, ClueKind.UNRECORDED_HOLDER),
 )

@@ -115,5 +115,5 @@ RULE = Rule(
     },
     check=each_book(check),
     hides=("leaked-allocation",),
-    clues=(ClueKind.DISCOVERY_BROKEN, ClueKind.OTHER_ACCOUNTING_ERROR),
+    clues=(ClueKind.DISCOVERY_BROKEN, ClueKind.OTHER_ACCOUNTING_ERROR, ClueKind.UNRECORDED_HOLDER),
 )

@@ -64,7 +64,7 @@ def _counted(machine: Machine, one: Book, other: Book) -> Iterator[Symptom]:
         seats = _open_seats(machine, book)
         offers.append([pool.offer for pool in some] + [seat.offer for seat in seats.values()])
         reach.append({member.key for pool in some for member in pool.members} | set(seats))
-        sizes.append(sum(pool.offer.devices for pool in some) + len(seats))
+        sizes.append(sum(pool.size for pool in some) + len(seats))
     vendors = [{offer.vendor for offer in some} for some in offers]
     if not all(sizes) or (None not in vendors[0] | vendors[1] and vendors[0].isdisjoint(vendors[1])):
         return

@@ -31,7 +31,9 @@ def _keeper(machine: Machine) -> Place | None:
     if books:
         whole = all(book.whole(Topic.OFFERS) for book in books)
         return place_of(books[0]) if whole else None
-    if not ledgers or any(source.extent(Topic.OFFERS, host.name) is not Extent.WHOLE for source, host in ledgers):
+    if not ledgers or any(
+        source.extent(Topic.OFFERS, host.name, ledger=source.ledger) is not Extent.WHOLE for source, host in ledgers
+    ):
         return None
     source, host = ledgers[0]
     return Place(source.name, host.name, source.ledger)
@@ -44,7 +46,7 @@ def _unlisted(machine: Machine, place: Place, books: Sequence[Book]) -> Iterator
     listed = {key for seat in seats for key in hardware.lineage(seat.key)}
     listed |= {hardware.key(seat.offer.parent) for seat in seats if seat.offer.parent}
     rest = [card for card in hardware.cards if card.key not in listed and card.health is not Health.LOST]
-    if not any(offer.passthrough for book in books for offer in book.offers.values()) and books:
+    if not any(offer.passthrough and not offer.mediated for book in books for offer in book.offers.values()) and books:
         rest = [card for card in rest if not card.set_aside]
     if not rest or any(pool.offer.mediated for pool in pools):
         return

@@ -47,7 +47,7 @@ def test_a_host_that_is_gone():
 def test_a_short_registration_is_one_finding_until_the_card_is_back():
     source = ledger(host(fence=Fence(FencedBy.LEDGER, "count too low")), pool(3, used=0, missing=1))
     assert found(source) == [("ghost-device", 1)]
-    assert found(source, hardware(*cards(4))) == [("withheld-device", 3)]
+    assert found(source, hardware(*cards(4))) == [("withheld-device", 4)]
 
 
 def test_only_the_bus_proves_a_passthrough_card_absent():
