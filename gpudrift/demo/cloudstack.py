@@ -91,6 +91,7 @@ class CloudStack:
         if self._rows:
             for name, rows in self._tables.items():
                 yield f"cloudstack/{name}.txt", _boxed(rows)
+            yield "cloudstack/configuration.txt", _boxed([{"name": "gpu.detach.on.stop", "value": "false"}])
         if self._log:
             yield "cloudstack/management-server.log", "".join(self._log)
 

@@ -29,12 +29,15 @@ def share(cluster: Cluster, machine: Machine, card: Card, memory_mib: int, age: 
     return pod
 
 
-def lock(node: Object, pod: Object, age: int) -> None:
-    """The scheduler has chosen the node for the pod and locked it, and the plugin has not answered."""
-    metadata = pod["metadata"]
+def lock(node: Object, holder: Object, waiting: Object, age: int) -> None:
+    """The node is locked for one pod, so the scheduler cannot bind another that it has chosen the node for."""
+    metadata = holder["metadata"]
     node["metadata"]["annotations"]["hami.io/mutex.lock"] = f"{ago(age)},{metadata['namespace']},{metadata['name']}"
-    _leave_allocating(pod, "vgpu")
-    pod["status"] = {"phase": "Pending"}
+    _leave_allocating(waiting, "vgpu")
+    for key in ("hami.io/bind-phase", "hami.io/bind-time"):
+        del waiting["metadata"]["annotations"][key]
+    del waiting["spec"]["nodeName"]
+    waiting["status"] = {"phase": "Pending"}
 
 
 def p800_node(cluster: Cluster) -> Machine:

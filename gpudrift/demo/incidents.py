@@ -29,8 +29,9 @@ def _orphan_process(fleet: Fleet) -> None:
 def _offered_twice(fleet: Fleet) -> None:
     """A Slurm node has joined Kubernetes, under its full name."""
     machine = fleet.slurm.batch_node().machine
-    fleet.cluster.plugin_node(f"{machine.name}.example.org", machine)
-    fleet.faults.append(Fault("offered-twice", machine.name, len(machine.cards)))
+    full_name = f"{machine.name}.example.org"
+    fleet.cluster.plugin_node(full_name, machine)
+    fleet.faults.append(Fault("offered-twice", full_name, len(machine.cards)))
 
 
 def _needs_reset(fleet: Fleet) -> None:
@@ -59,9 +60,13 @@ def _full_p800(fleet: Fleet) -> None:
 
 
 def _stuck_lock(fleet: Fleet) -> None:
-    machine, node = hami.nvidia_node(fleet.cluster)
-    hami.lock(node, hami.share(fleet.cluster, machine, machine.cards[0], 20480, 47 * MINUTE), 47 * MINUTE)
-    fleet.faults.append(Fault("stuck-allocation", machine.name, 1))
+    """The plugin has served a pod and kept the node's lock, which has not expired yet."""
+    cluster, age = fleet.cluster, 4 * MINUTE + 20
+    machine, node = hami.nvidia_node(cluster)
+    served = hami.share(cluster, machine, machine.cards[0], 20480, age)
+    fleet.rack.work_on(machine.cards[0], 20480, cluster.cgroup(served), "tritonserver")
+    hami.lock(node, served, hami.share(cluster, machine, machine.cards[1], 20480, age - 15), age)
+    fleet.faults.append(Fault("stuck-allocation", machine.name, 0))
 
 
 def _gpustack_orphans(fleet: Fleet) -> None:
