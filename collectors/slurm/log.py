@@ -8,8 +8,10 @@ from gpudrift.model.signs import ClueKind
 
 _DAMAGE = r"bad node_offset|count underflow|overallocated resources by|gres bitmap overlap|bitmap sizes differ"
 _ERROR = re.compile(rf"error: gres/(?:gpu|shard|mps):? (?=.*\bnode (?P<node>[\w.-]+))(?=.*(?:{_DAMAGE})).*")
-# Either rebuilds the counters from the jobs.
-_REBUILT = re.compile(r"reconfigure_controller: completed|Relinquishing control|Running as primary controller")
+# Each rebuilds the counters from the jobs. On 22.05 any change to a partition logs the last, and does so too.
+_REBUILT = re.compile(
+    r"reconfigure_controller: completed|Relinquishing control|Running as primary controller|select_p_reconfigure"
+)
 _STAMP = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:.]{8,15}")
 SIGNATURE = re.compile(
     r"error: gres/(?:gpu|shard|mps)|_slurm_rpc_\w+|slurmctld version \S+ started|Running as primary controller"

@@ -45,7 +45,7 @@ def add_owners(facts: Facts, answers: Answers, source: str) -> None:
         elif not moving and is_damaged(job):
             owner = structs.replace(owner, wants=_should_hold(job, {host: gpu_nodes[host] for host in here}))
             says = f"job {job.id} asked for GPUs and records none, so they leak when it ends"
-            facts.clues.extend(Clue(ClueKind.OTHER_ACCOUNTING_ERROR, says, proof, host) for host in here)
+            facts.clues.extend(Clue(ClueKind.UNRECORDED_HOLDER, says, proof, host) for host in here)
         elif job.state == "COMPLETING" and _had_gpus(job):
             what = f"job {job.id} is still completing"
             facts.waits.extend(

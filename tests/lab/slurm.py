@@ -214,7 +214,7 @@ class SlurmLab:
         """No jobs, no drains and no leaks."""
         self.cancel_all()
         for node in self.nodes:
-            if re.search("DRAIN|DOWN", self.node(node, "State")):
+            if re.search("DRAIN|DOWN|FAIL", self.node(node, "State")):
                 self.run("scontrol", "update", f"NodeName={node}", "State=RESUME")
         if re.search(r"GresUsed=\S*gpu(:[^:,]+)?:[1-9]\d*[(, ]", self.run("scontrol", "-d", "-o", "show", "node")):
             self.run("scontrol", "reconfigure")

@@ -31,4 +31,4 @@ def commands_of(context: Context) -> Commands:
 
 def damaged_hosts(inventory: Inventory, source: str) -> set[str | None]:
     """Where a job runs whose GPUs will leak when it ends."""
-    return {clue.host for clue in inventory.facts[source].clues if clue.kind is ClueKind.OTHER_ACCOUNTING_ERROR}
+    return {clue.host for clue in inventory.facts[source].clues if clue.kind is ClueKind.UNRECORDED_HOLDER}

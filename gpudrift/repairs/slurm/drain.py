@@ -65,6 +65,7 @@ class Drain(_NodeUpdate):
             ),
             holds="A drain outlasts a reconfigure and a restart of the controller",
             undo=f"undrains {host.name}",
+            warnings=_stays_down(host),
         )
 
 
@@ -94,14 +95,21 @@ class Undrain(_NodeUpdate):
             steps=(Step(f"Undrain {host.name}", commands_of(context).shown(_update(host.name, change))),),
             changes=(change,),
             guards=(ours, guard("registration", "INVALID_REG" not in _flags(host), "the node is valid", invalid)),
-            affected=(f"New jobs can start on {host.name} at once",),
+            affected=(f"New jobs can start on {host.name} {'once it is up' if _stays_down(host) else 'at once'}",),
             holds="Slurm drains the node again only if it finds a fault",
             undo=f"drains {host.name} again, with the same reason",
+            warnings=_stays_down(host),
         )
 
 
 def _flags(host: Host) -> tuple[str, ...]:
     return tuple((host.status or "").split("+"))
+
+
+def _stays_down(host: Host) -> tuple[str, ...]:
+    """Under ReturnToService=1, Slurm revives a node only while its reason is still `Not responding`."""
+    resume = f"`scontrol update NodeName={host.name} State=RESUME`"
+    return (f"{host.name} is down. After the undrain, it may also need {resume}.",) if "DOWN" in _flags(host) else ()
 
 
 def _is_ours(host: Host) -> bool:

@@ -1,13 +1,16 @@
 """`scontrol reconfigure`, which rebuilds every node's GPU counter from the jobs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from gpudrift.collectors.slurm.pools import POOL
 from gpudrift.inventory.book import Book, units
 from gpudrift.inventory.join import Inventory
+from gpudrift.inventory.machine import Machine
+from gpudrift.inventory.source import ANY_VENDOR
 from gpudrift.inventory.views import use_label
 from gpudrift.model.facts import Topic
-from gpudrift.model.findings import Finding
+from gpudrift.model.findings import Confidence, Finding
+from gpudrift.model.hardware import Use
 from gpudrift.model.text import count, listing
 from gpudrift.repairs.action import Context, Effect
 from gpudrift.repairs.plan import Change, Guard, Plan, Step, guard
@@ -33,19 +36,20 @@ class Reconfigure(ScontrolAction):
     def plan(self, context: Context) -> Plan:
         inventory, commands = context.snapshot.inventory, commands_of(context)
         facts, damaged = inventory.facts[context.source], damaged_hosts(inventory, context.source)
-        books = [book for offer in facts.offers if offer.used for book in inventory.books(context.source, offer.host)]
-        leaking = [book for book in books if book.host_name not in damaged and _leaked(book)]
-        here = sum(_leaked(book) or 0 for book in leaking if book.host_name == context.host)
+        in_use = [offer.host for offer in facts.offers if offer.used and offer.host not in damaged]
+        leaks = {host: gpus for host in in_use if (gpus := _leaked(inventory, context.source, host))}
+        hosts = self._hosts(context)
         reload = preview(commands, context.deadline()) if can_run(context) else _NOT_PREVIEWED
-        freed = count(sum(_leaked(book) or 0 for book in leaking), "leaked GPU")
+        counters = (Change(f"GPU counter of {host}", {"leaked": leaks.get(host, 0)}, {"leaked": 0}) for host in hosts)
         stays = f"A damaged job still runs on {listing(sorted(filter(None, damaged)))}: its GPUs leak when it ends."
         return Plan(
             steps=(Step("Have the controller load its configuration again", commands.shown(_COMMAND)),),
-            changes=(Change(f"GPU counter of {context.host}", {"leaked": here}, {"leaked": 0}), *reload.changes),
-            guards=(*reload.guards, _vacant(context, leaking)),
+            changes=(*counters, *reload.changes),
+            guards=(*reload.guards, *_vacant(context, leaks)),
+            hosts=hosts,
             target=facts.identity or context.source,
             affected=(
-                f"Waiting jobs can take {freed} on {listing(book.host_name for book in leaking) or context.host}",
+                f"Waiting jobs can take {count(sum(leaks.values()), 'leaked GPU')} on {listing([*hosts, *leaks])}",
                 "The whole cluster: scheduling pauses for a moment, and running jobs go on",
             ),
             holds="The GPUs stay free, but whatever made them leak can do so again",
@@ -56,34 +60,51 @@ class Reconfigure(ScontrolAction):
             ),
         )
 
+    def _hosts(self, context: Context) -> tuple[str, ...]:
+        """The finding's host, then each other whose leak is as certain: one call clears them all."""
+        certain = Confidence.CONFIRMED if context.live else Confidence.OBSERVED
+        others = (
+            each.host
+            for each in context.snapshot.findings
+            if each.source == context.source and self.name in each.actions and each.confidence is certain
+        )
+        return tuple(dict.fromkeys(filter(None, (context.host, *others))))
+
     def apply(self, context: Context, plan: Plan) -> None:
         commands_of(context).text(_COMMAND, context.deadline())
 
     def in_effect(self, plan: Plan, inventory: Inventory) -> bool | None:
-        books = inventory.books(plan.source, plan.hosts[0])
-        if not books or plan.hosts[0] in damaged_hosts(inventory, plan.source):
-            return None
-        leaked = _leaked(books[0]) if books[0].whole(*self.needs) else None
-        return None if leaked is None else not leaked
+        damaged = damaged_hosts(inventory, plan.source)
+        left = [None if host in damaged else _leaked(inventory, plan.source, host, *self.needs) for host in plan.hosts]
+        return False if any(left) else None if None in left else True
 
 
-def _leaked(book: Book) -> int | None:
-    offer = book.offers.get(POOL)
-    if offer is None or offer.used is None or not book.up:
-        return None
-    return max(0, offer.used - units(book.claims_on(offer)))
+def _leaked(inventory: Inventory, source: str, host: str, *whole: Topic) -> int | None:
+    for book in inventory.books(source, host):
+        offer = book.offers.get(POOL)
+        if offer and offer.used is not None and book.up and book.whole(*whole):
+            return max(0, offer.used - units(book.claims_on(offer)))
+    return None
 
 
-def _vacant(context: Context, leaking: list[Book]) -> Guard:
-    """One call frees the leaks of every node, so a process on any of them counts."""
-    users = [user for book in leaking for user in _strangers(context, book)]
-    failed = f"GPUs that it would free may be in use: {listing(users)}"
-    return guard("vacant", not users, "no process was seen on the leaked GPUs", failed, BUSY_GPUS)
+def _vacant(context: Context, hosts: Iterable[str]) -> Iterator[Guard]:
+    """One call frees the leaks of every node, so a process on any of them counts. Unread hosts pass no check."""
+    inventory = context.snapshot.inventory
+    machines = {host: machine for host in hosts if (machine := inventory.machine(host, context.source))}
+    users = [
+        f"{use_label(machine, use)} on {host}"
+        for host, machine in machines.items()
+        for book in inventory.books(context.source, host)
+        for use in _strangers(machine, book)
+    ]
+    read = [host for host, machine in machines.items() if machine.witness(Topic.PROCESSES, ANY_VENDOR)]
+    if users or read:
+        failed = f"GPUs that it would free may be in use: {listing(users)}"
+        yield guard("vacant", not users, f"no process is on the leaked GPUs of {listing(read)}", failed, BUSY_GPUS)
 
 
-def _strangers(context: Context, book: Book) -> Iterator[str]:
-    machine = context.snapshot.inventory.machine(book.host_name, context.source)
-    if machine is None or not machine.hardware.in_use:
+def _strangers(machine: Machine, book: Book) -> Iterator[Use]:
+    if not machine.hardware.in_use:
         return
     seating = machine.seating(book)
     for key, use in machine.hardware.uses():
@@ -95,4 +116,4 @@ def _strangers(context: Context, book: Book) -> Iterator[str]:
             owners = filter(None, map(book.source.owner_of, use.holders))
             on_leak = bool(seating.pools) and not any(map(book.claims_of, owners))
         if on_leak:
-            yield f"{use_label(machine, use)} on {book.host_name}"
+            yield use

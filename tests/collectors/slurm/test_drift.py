@@ -145,6 +145,7 @@ def test_a_job_that_stays_completing(ended, rules):
         ("", True),
         ("[2026-03-02T07:10:00.000] Processing Reconfiguration Request\n", True),
         ("[2026-03-02T07:10:00.000] _slurm_rpc_reconfigure_controller: completed usec=5\n", False),
+        ("[2026-03-02T07:10:00.000] select/cons_tres: select_p_reconfigure: select/cons_tres: reconfigure\n", False),
         ("[2026-03-02T07:10:00.000] Running as primary controller\n", False),
     ],
 )

@@ -6,7 +6,6 @@ from gpudrift.engine.session import Session
 from gpudrift.repairs.action import Conflict
 from gpudrift.repairs.plan import Order
 from tests.harness import gpudrift_json
-from tests.repairs.guarded import assert_guarded
 from tests.repairs.slurm.orders import attempt, planned, refusals
 
 DRAIN = Order(action="slurm-drain", host="g002", reason='xid 79; $(id) State=DOWN [a@1] "quoted"')
@@ -25,7 +24,6 @@ def set_state(slurm, word, reason):
 
 def test_drain_spares_the_running_job_and_is_undone(slurm, config):
     job = slurm.submit("-w", "g002", "--gres=gpu:1")
-    assert_guarded(config, DRAIN, lambda: state(slurm))
     drained = attempt(config, DRAIN)
     assert (drained.outcome, slurm.job_state(job)) == ("verified", "RUNNING")
     assert state(slurm) == ("MIXED+DRAIN", "gpudrift: xid 79; $(id) State=DOWN (a@1) 'quoted")
@@ -36,7 +34,6 @@ def test_drain_spares_the_running_job_and_is_undone(slurm, config):
 
 def test_a_colleagues_gpudrift_drain_is_lifted_and_put_back(slurm, config):
     set_state(slurm, "DRAIN", "gpudrift: from another head node")
-    assert_guarded(config, UNDRAIN, lambda: state(slurm))
     lifted = attempt(config, UNDRAIN)
     assert (lifted.outcome, state(slurm)) == ("verified", ("IDLE", ""))
     assert attempt(config, UNDRAIN).outcome == "unchanged"
@@ -76,12 +73,22 @@ def test_undo_refuses_once_the_reason_has_changed(slurm, config):
     assert state(slurm) == ("IDLE+DRAIN", "taken over")
 
 
-def test_the_fence_commands(slurm, config):
-    options = ("g002", "--config", config, "--apply", "--confirm", "g002")
-    assert gpudrift_json("fence", *options, "--reason", "smoke")[0] == 0
+def test_fence_unfence_and_undo_as_commands(slurm, config):
+    options = ("--config", config, "--apply", "--confirm", "g002")
+    assert gpudrift_json("fence", "g002", *options, "--reason", "smoke")[0] == 0
     assert state(slurm) == ("IDLE+DRAIN", "gpudrift: smoke")
-    assert gpudrift_json("unfence", *options)[0] == 0
-    assert state(slurm) == ("IDLE", "")
+    code, lifted = gpudrift_json("unfence", "g002", *options)
+    assert (code, state(slurm)) == (0, ("IDLE", ""))
+    assert gpudrift_json("undo", lifted["parts"][0]["id"], *options)[0] == 0
+    assert state(slurm) == ("IDLE+DRAIN", "gpudrift: smoke")
+
+
+def test_undrain_does_not_revive_a_node_that_is_down(slurm, config):
+    set_state(slurm, "DOWN", "lab")
+    set_state(slurm, "DRAIN", "gpudrift: xid 79")
+    lifted = attempt(config, UNDRAIN)
+    assert (lifted.outcome, state(slurm)[0]) == ("verified", "DOWN")
+    assert "State=RESUME" in lifted.plan.warnings[0]
 
 
 def test_nothing_is_written_through_slurmrestd(slurm, config):

@@ -1,10 +1,13 @@
 """What is offered and previewed, with no server."""
 
 import pytest
+from msgspec.structs import replace
 
 from gpudrift.engine.analysis import analyse
+from gpudrift.repairs.action import Context
 from gpudrift.repairs.slurm import partitions
-from tests.collectors.slurm.written import job, node, saved
+from gpudrift.repairs.slurm.reconfigure import Reconfigure
+from tests.collectors.slurm.written import NO_JOBS, job, node, saved
 
 CONF = """\
 NodeName=DEFAULT CPUs=4
@@ -37,6 +40,21 @@ PartitionName=quick MaxTime=00:31:00 Nodes=g2 State=UP
 def test_only_real_differences_from_slurm_conf_are_shown(old, new, keep_state, said):
     changes = partitions.reverted(partitions.read_live(LIVE.replace(old, new)), CONF, keep_state)
     assert list(map(partitions.describe, changes)) == said
+
+
+def test_one_plan_covers_every_leak_and_is_verified_only_when_all_are_gone():
+    def cluster(*used):
+        return analyse([saved("".join(node(f"g{at}", f"gpu:{gpus}") for at, gpus in enumerate(used, 1)), NO_JOBS)])
+
+    leaking = cluster(1, 0, 2)
+    plan = Reconfigure().plan(Context(leaking, "hpc", "g3", leaking.findings[1]))
+    assert (plan.hosts, [change.old["leaked"] for change in plan.changes]) == (("g3", "g1"), [2, 1])
+    later = (cluster(0, 0, 0), cluster(1, 0, 0), cluster(0, 0))
+    assert [Reconfigure().in_effect(replace(plan, source="hpc"), each.inventory) for each in later] == [
+        True,
+        False,
+        None,
+    ]
 
 
 def test_reconfigure_is_not_offered_where_a_damaged_job_runs():

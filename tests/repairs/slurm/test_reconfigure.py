@@ -7,6 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from gpudrift.repairs.plan import Order
+from gpudrift.repairs.slurm.actions import ACTIONS
 from gpudrift.rules.findings import finding_id
 from tests.harness import gpudrift_json
 from tests.lab.gpu_host import GpuHost
@@ -59,8 +60,20 @@ def assert_refused(slurm, config, guards, order=ORDER):
     assert (reconfigures(slurm), used(slurm).startswith(LEAKED)) == (before, True)
 
 
-def test_every_shared_guard(leaking, config):
-    assert_guarded(config, ORDER, lambda: (reconfigures(leaking), used(leaking)))
+@pytest.mark.parametrize("action", [action.name for action in ACTIONS])
+def test_every_shared_guard(leaking, config, action):
+    order = {
+        "slurm-reconfigure": ORDER,
+        "slurm-drain": Order(action=action, host="g002"),
+        "slurm-undrain": Order(action=action, host="g003"),
+    }[action]
+
+    def written():
+        return reconfigures(leaking), used(leaking), leaking.run("sinfo", "-h", "-R", "-o", "%N %E")
+
+    leaking.run("scontrol", "update", "NodeName=g003", "State=DRAIN", "Reason=gpudrift: xid 79")
+    assert_guarded(config, order, written)
+    leaking.run("scontrol", "update", "NodeName=g003", "State=UNDRAIN")
 
 
 def test_an_edited_slurm_conf_is_refused_whatever_the_overrides(leaking, config):
@@ -95,35 +108,56 @@ def test_an_ordinary_account_does_not_even_try(leaking, config, tmp_path, monkey
 
 def test_a_process_on_a_leaked_gpu(leaking, config, tmp_path):
     host = GpuHost(tmp_path / "g001", "g001", cards=4)
-    host.add_process(9001, "/system.slice/slurmstepd.scope/job_9999/step_batch/user/task_0", 0)
+    host.add_process(9001, "/system.slice/slurmstepd.scope/job_9999/step_batch/user/task_0", host.cards[0])
     config.write_text(config.read_text() + host.table())
     assert_refused(leaking, config, ["vacant"])
+
+
+def test_only_a_host_that_was_probed_passes_as_vacant(leaking, config, tmp_path):
+    with planned(config, ORDER) as (plan, _):
+        assert "vacant" not in [guard.name for guard in plan.guards]
+        assert plan.unchecked == ("what runs on the GPUs of g001",)
+    host = GpuHost(tmp_path / "g001", "g001", cards=4)
+    host.add_process(9001, "/system.slice/slurmstepd.scope/job_9999/step_batch/user/task_0", host.cards[3])
+    config.write_text(config.read_text() + host.table())
+    with planned(config, ORDER) as (plan, _):
+        assert [guard.status for guard in plan.guards if guard.name == "vacant"] == ["passed"]
+
+
+def test_over_ssh_the_controllers_own_file_is_checked(leaking, config, ssh_lab):
+    ssh_lab.add_host("head", {"SLURM_CONF": leaking.conf})
+    config.write_text("settle = 0\n" + leaking.table(conf=None, ssh="head") + f"ssh_options = {list(ssh_lab.options)}")
+    with edited(leaking.conf, "# a note"), planned(config, ORDER) as (plan, _):
+        assert [guard.name for guard in plan.refusals] == ["config-hash"]
+        assert plan.steps[0].command == "ssh head scontrol reconfigure"
 
 
 def test_away_from_the_controller_it_takes_the_named_override(leaking, config, tmp_path, monkeypatch):
     stand_in(tmp_path, monkeypatch, "uname", "login1")
     assert_refused(leaking, config, ["controller-host"])
-    with planned(config, replace(ORDER, overrides=("unchecked-config",))) as (plan, _):
-        assert plan.refusals == []
+    assert attempt(config, replace(ORDER, overrides=("unchecked-config",))).outcome == "verified"
+    assert not used(leaking).startswith(LEAKED)
 
 
-def test_the_plan_shows_exactly_the_partition_changes_that_follow(leaking, config):
-    with planned(config, ORDER) as (plan, apply):
-        assert len(plan.changes) == 1
-        leaking.run("scontrol", "update", "PartitionName=secret", "State=DOWN", "MaxTime=90")
-        leaking.run("scontrol", "create", "PartitionName=extra", "Nodes=g004")
+def test_a_leak_that_clears_between_plan_and_apply(leaking, config):
+    before = reconfigures(leaking)
+    with planned(config, ORDER) as (_, apply):
+        leaking.run("scontrol", "update", "PartitionName=gpu", "State=UP")  # on 22.05 this rebuilds the counters too
         assert refusals(apply()) == ["fresh"]
+    assert (reconfigures(leaking), used(leaking).startswith(LEAKED)) == (before, False)
+
+
+def test_the_plan_shows_exactly_the_partition_changes_that_follow(slurm, config):
+    slurm.run("scontrol", "update", "PartitionName=secret", "State=DOWN", "MaxTime=90")
+    slurm.run("scontrol", "create", "PartitionName=extra", "Nodes=g004")
+    slurm.leak("g001")
     done = attempt(config, ORDER)
     assert done.outcome == "verified"
     assert done.plan.warnings[:2] == (
         "Partition extra is not in slurm.conf: it will vanish, and its jobs may be ended.",
         "Partition secret will revert: State from DOWN to UP, MaxTime from 01:30:00 to UNLIMITED.",
     )
-    assert leaking.run("sinfo", "-a", "-h", "-o", "%R %a %l").split("\n") == [
-        "gpu up infinite",
-        "secret up infinite",
-        "",
-    ]
+    assert slurm.run("sinfo", "-a", "-h", "-o", "%R %a %l") == "gpu up infinite\nsecret up infinite\n"
 
 
 def test_from_the_damaged_job_to_the_verified_repair(slurm, config):
@@ -136,12 +170,8 @@ def test_from_the_damaged_job_to_the_verified_repair(slurm, config):
     starved = slurm.submit("-w", "g001", "--gres=gpu:4", state="PENDING")
     code, report = gpudrift_json("report", "--config", config)
     (found,) = report["findings"]
-    assert (code, found["id"], found["confidence"], found["actions"]) == (
-        1,
-        FINDING,
-        "confirmed",
-        ["slurm-reconfigure"],
-    )
+    assert (code, found["id"], found["confidence"]) == (1, FINDING, "confirmed")
+    assert found["actions"] == ["slurm-reconfigure"]
 
     repair = ("repair", FINDING, "--config", config)
     code, plan = gpudrift_json(*repair)
