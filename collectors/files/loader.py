@@ -6,7 +6,7 @@ from gpudrift.collectors.base import Saved, collector
 from gpudrift.collectors.documents import DocumentError
 from gpudrift.collectors.files.transcript import pieces
 from gpudrift.collectors.files.walk import SavedFile
-from gpudrift.model.errors import InputError
+from gpudrift.model.errors import InputError, NotRead
 from gpudrift.model.reading import KINDS, Kind, Reading, Reply
 
 _NOTICES = 10
@@ -18,14 +18,17 @@ def readings_from(files: Iterable[SavedFile], host: str | None, notify: Callable
     replies: dict[Kind, list[Reply]] = {}
     skipped: list[str] = []
     for file in files:
-        found = list(_recognise(file, _host_in(file.path) or host))
+        unread: list[str] = []
+        found = list(_recognise(file, _host_in(file.path) or host, unread.append))
         for kind, reply in found:
             replies.setdefault(kind, []).append(reply)
         if not found:
             why = "is not text" if file.text is None else "is not recognised" if file.text.strip() else "is empty"
             if file.named:
-                raise InputError(f"{file.name} {why}: {_EXPECTED}")
-            skipped.append(f"skipped {file.name}, which {why}")
+                raise InputError(f"{file.name} {unread[0]}" if unread else f"{file.name} {why}: {_EXPECTED}")
+            skipped.append(f"skipped {file.name}, which {unread[0] if unread else why}")
+        elif unread:
+            skipped.append(f"skipped a part of {file.name} that {unread[0]}")
     for notice in skipped[:_NOTICES]:
         notify(notice)
     if len(skipped) > _NOTICES:
@@ -41,7 +44,7 @@ def _host_in(path: tuple[str, ...]) -> str | None:
     return next((folders[at + 1] for at in range(len(folders) - 2, -1, -1) if folders[at] == "hosts"), None)
 
 
-def _recognise(file: SavedFile, host: str | None) -> Iterator[tuple[Kind, Reply]]:
+def _recognise(file: SavedFile, host: str | None, unread: Callable[[str], None]) -> Iterator[tuple[Kind, Reply]]:
     for typed, text in pieces(file.text or ""):
         saved = Saved(text, file.path, host, typed)
         for kind in KINDS:
@@ -49,6 +52,9 @@ def _recognise(file: SavedFile, host: str | None) -> Iterator[tuple[Kind, Reply]
                 replies = collector(kind).recognise(saved)
             except DocumentError as error:
                 raise InputError(f"{file.name} {error}") from None
+            except NotRead as error:
+                unread(str(error))
+                continue
             except InputError as error:
                 named = file.path and file.path[-1] in str(error)
                 raise (error if named else InputError(f"{file.name}: {error}")) from None

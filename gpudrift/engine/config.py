@@ -1,5 +1,6 @@
 """The configuration file."""
 
+import codecs
 import difflib
 import os
 import re
@@ -57,7 +58,8 @@ def load_config(path: Path | None) -> Config:
     if path is None:
         return Config()
     try:
-        data = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        saved = path.read_bytes()
+        data = tomllib.loads(saved.decode("utf-16" if saved.startswith(codecs.BOM_UTF16) else "utf-8-sig"))
         return msgspec.convert(_checked(data, inspect.type_info(Config), ""), Config)
     except OSError as error:
         raise InputError(f"cannot read the configuration {path}: {error.strerror}") from None

@@ -35,6 +35,7 @@ class Symptom(Struct, frozen=True):
     severity: Severity | None = None  # if not the rule's
     unchecked: str | None = None  # the missing piece that leaves it suspected
     traits: tuple[str, ...] = ()  # what a known cause may further ask for: a vendor, "guest"
+    frame: tuple[str, str] = ("", "")  # words before and after the detail, said once for the siblings that share them
 
 
 class Rule(Struct, frozen=True, kw_only=True):

@@ -9,7 +9,7 @@ from gpudrift.inventory.join import Inventory
 from gpudrift.inventory.machine import Machine
 from gpudrift.model.findings import Cause, Confidence, Finding, Party, Severity
 from gpudrift.model.signs import Clue
-from gpudrift.model.text import count, natural_key
+from gpudrift.model.text import count, listing, natural_key
 from gpudrift.rules.base import Rule, Symptom, said
 from gpudrift.rules.catalogue import RULES
 from gpudrift.rules.causes import clue_concerns, known_cause
@@ -63,11 +63,8 @@ def _recounted(earlier: Symptoms, later: Symptoms) -> Symptoms:
     known = dict(earlier)
     for before, after in forms.values():
         counted = [any(not identity[4] for identity in side) for side in (before, after)]
-        if (
-            before
-            and counted[0] != counted[1]
-            and _gpus(map(later.__getitem__, after)) <= _gpus(map(earlier.__getitem__, before))
-        ):
+        no_more = _gpus(later[each] for each in after) <= _gpus(earlier[each] for each in before)
+        if before and counted[0] != counted[1] and no_more:
             known |= {identity: later[identity] for identity in after}
     return known
 
@@ -178,12 +175,20 @@ def _summary(rule: Rule, symptoms: Sequence[Symptom]) -> str:
     for (headline, ledger), some in by_headline.items():
         start = headline.format(ledger=ledger, gpus=count(_gpus(some), "GPU"))
         start = start[0].upper() + start[1:] if some[0].place.ledger else start
-        details = list(dict.fromkeys(each.detail for each in some if each.detail))
-        if len(details) > 4:
-            details[4:] = [f"and {len(details) - 4:,} more"]
-        separator = "; " if any(" " in detail for detail in details[:4]) else ", "
-        sentences.append(f"{start}: {separator.join(details)}." if details else f"{start}.")
+        framed: dict[tuple[str, str], list[str]] = {}
+        for each in some:
+            if each.detail:
+                framed.setdefault(each.frame, []).append(each.detail)
+        details = list(dict.fromkeys(framed.pop(("", ""), ())))
+        details += [f"{before}{listing(items)}{after}" for (before, after), items in framed.items()]
+        sentences.append(f"{start}: {_joined(details)}." if details else f"{start}.")
     return " ".join(sentences)
+
+
+def _joined(details: Sequence[str]) -> str:
+    if not any(" " in detail for detail in details):
+        return listing(details)
+    return "; ".join([*details[:4], f"and {len(details) - 4:,} more"] if len(details) > 4 else details)
 
 
 def _clues(inventory: Inventory, rule: Rule, symptom: Symptom) -> list[Clue]:

@@ -56,6 +56,8 @@ def _on_seat(machine: Machine, book: Book, seats: Sequence[Seat], use: Use) -> I
     holders = {each.id for claim in claims for each in (book.owner(claim), *book.source.ancestors(book.owner(claim)))}
     if any(owner.id in holders or owner.state in _UNSETTLED for owner in owners) or _is_stray(book, use):
         return
+    if any(holder.id in holders for holder in use.holders if holder.kind is HolderKind.VM):
+        return  # its claim is there, and the list of VMs that would say so is not
     seat = next((seat for seat in seats if book.is_open(seat.offer)), seats[0])
     offer, whole = seat.offer, book.whole(Topic.CLAIMS)
     # Each vGPU or VF of a card is a device of its own, so the card is free while any is left.
@@ -171,5 +173,7 @@ def _symptom(
     given = f", which {listing(holder.label for holder in holders)} holds" if holders else ""
     unchecked = unchecked or (None if use.holders else "whose the process is")
     traits = ("guest",) if any(owner.kind is OwnerKind.VM for owner in owners) else ()
-    detail, involved = f"{who} on {key}{given}", (*owners, *holders)
-    return Symptom(place_of(book), pattern, detail, evidence, (key,), involved, unchecked=unchecked, traits=traits)
+    involved, frame = (*owners, *holders), (f"{who} on ", given)
+    return Symptom(
+        place_of(book), pattern, key, evidence, (key,), involved, unchecked=unchecked, traits=traits, frame=frame
+    )

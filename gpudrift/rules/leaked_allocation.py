@@ -79,8 +79,8 @@ def _dead_claim(machine: Machine, book: Book, claim: Claim) -> Iterator[Symptom]
     what = listing(keys) or count(claim.units, "GPU")
     evidence = [said(claim.proof, f"{book.ledger} gives {what} to {owner.label}"), owner_said(owner)]
     evidence += [each for key in keys for each in _still_on(machine, key)]
-    detail = f"{what} for {owner.label}"
-    yield Symptom(place_of(book), pattern, detail, evidence, keys, (owner,), claim_gpus(book, claim))
+    frame = "", f" for {owner.label}"
+    yield Symptom(place_of(book), pattern, what, evidence, keys, (owner,), claim_gpus(book, claim), frame=frame)
 
 
 def _still_on(machine: Machine, key: str) -> list[Evidence]:

@@ -75,7 +75,7 @@ def _taken_away(machine: Machine, book: Book, claim: Claim) -> Symptom:
         said(claim.proof, f"{book.ledger} took {listing(keys)} from {owner.label}"),
         said(book.offers[claim.offer].proof, f"{listing(keys)} has no owner now"),
     ]
-    return Symptom(place_of(book), "dropped", f"{listing(keys)} of {owner.label}", evidence, keys, (owner,))
+    return Symptom(place_of(book), "dropped", listing(keys), evidence, keys, (owner,), frame=("", f" of {owner.label}"))
 
 
 def _undercounted(machine: Machine, book: Book) -> Iterator[Symptom]:

@@ -87,7 +87,7 @@ def _counted(machine: Machine, one: Book, other: Book) -> Iterator[Symptom]:
 
 def _also(one: Book, other: Book) -> str:
     named = other.source is not one.source and other.source.name != other.source.kind
-    return f"so does {other.ledger}" + (f" in {other.source.name}" if named else "")
+    return f"{other.ledger} in {other.source.name}" if named else other.ledger
 
 
 RULE = Rule(
@@ -103,6 +103,6 @@ RULE = Rule(
         "annotations left behind by a plugin that is gone",
     ),
     advice="Decide which ledger owns the host, and drain, cordon or disable it in the other.",
-    headlines={"twice": "{ledger} offers {gpus}"},
+    headlines={"twice": "{ledger} offers {gpus} that another ledger offers too"},
     check=check,
 )

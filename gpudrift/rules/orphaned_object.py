@@ -61,7 +61,7 @@ def _symptom(
         said(orphan.proof, f"{orphan.label} belongs to {gone.label}"),
         said(gone.proof, f"{gone.label} is gone"),
     ]
-    return Symptom(place, pattern, f"{orphan.label} outlived {gone.label}", evidence, keys, (orphan,), gpus)
+    return Symptom(place, pattern, orphan.label, evidence, keys, (orphan,), gpus, frame=("", f" outlived {gone.label}"))
 
 
 RULE = Rule(

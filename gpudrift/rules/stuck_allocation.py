@@ -42,7 +42,7 @@ RULE = Rule(
     advice="Read the log of the scheduler and of its agent on the host: one of them did not finish the step.",
     headlines={
         "bind": "{ledger} has not finished an allocation",
-        "lock": "{ledger} has left the node locked",
+        "lock": "{ledger} holds up new work",
         "clean-up": "{ledger} has not finished cleaning up",
     },
     check=check,

@@ -20,7 +20,7 @@ def check(inventory: Inventory) -> Iterator[Symptom]:
 
 def _withheld(machine: Machine, book: Book, offer: Offer) -> Iterator[Symptom]:
     if fence := book.fence(offer):
-        if offer.capacity == 0:
+        if offer.capacity == 0 or (fence.by is FencedBy.POLICY and not book.has_room(offer)):
             return
         own_accord = fence.by is FencedBy.LEDGER
         proof = offer.proof if offer.fence or not book.host else book.host.proof

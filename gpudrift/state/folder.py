@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 SYSTEM_FOLDER = Path("/var/lib/gpudrift")
+_LOGIN_UID = Path("/proc/self/loginuid")
 
 
 class StateFolder(Struct, frozen=True):
@@ -31,7 +32,7 @@ def account() -> str:
 def person() -> str:
     """Who is at the keyboard, also behind sudo. The kernel's login uid comes first, since nobody can set it."""
     try:
-        login = int(Path("/proc/self/loginuid").read_text())
+        login = int(_LOGIN_UID.read_text())
     except (OSError, ValueError):
         login = 0
     if login not in (0, 2**32 - 1):

@@ -43,3 +43,11 @@ def test_shards_among_themselves():
 @pytest.mark.parametrize("state", [OwnerState.DORMANT, OwnerState.TRANSITION, OwnerState.UNKNOWN])
 def test_a_suspended_ending_or_unread_owner(state):
     assert found(ledger(pool(used=1), job("7"), slots("7", 2), job("8", state), slots("8", 2))) == []
+
+
+@pytest.mark.parametrize(
+    ("theirs", "expected"), [((2, 3), []), ((1, 2), [("double-booked", 1)]), ((), [("double-booked", 1)])]
+)
+def test_parts_of_one_card_clash_only_where_they_overlap(theirs, expected):
+    ours = claim("a", 0, slots=(0, 1), exclusive=True)
+    assert found(kube(shared(0), pod("a"), ours, pod("b"), claim("b", 0, slots=theirs, exclusive=True))) == expected

@@ -81,3 +81,8 @@ def test_a_host_that_is_down():
 def test_a_probe_that_failed_or_saw_only_part():
     assert found(ledger(pool(used=0)), hardware(*cards(1), whole=())) == []
     assert found(ledger(pool(used=0)), down("hardware")) == []
+
+
+def test_a_count_that_may_be_replicas_is_a_ghost_only_if_the_cards_do_not_divide_it():
+    assert found(kube(pool(16, maybe_replicas=True)), hardware(*cards(4))) == []
+    assert found(kube(pool(4, maybe_replicas=True)), hardware(*cards(3))) == [("ghost-device", 1)]
