@@ -38,14 +38,14 @@ def repository(tmp_path_factory):
     return copy
 
 
-def check_installed(requirement, home):
+def check_installed(requirement, source, home):
     site = home / "site"
     offline = ("--quiet", "--no-index", "--no-deps", "--no-build-isolation", "--no-compile")
     run(sys.executable, "-m", "pip", "install", *offline, "--target", site, requirement)
     assert sorted(path.name for path in site.iterdir() if "dist-info" not in path.name) == ["bin", "gpudrift"]
     shipped = {path.relative_to(site / "gpudrift") for path in (site / "gpudrift").rglob("*") if path.is_file()}
-    for folder, within in ((ROOT / "gpudrift", ""), (ROOT / "collectors", "collectors"), (ROOT / "tui", "tui")):
-        files = (path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    for folder, within in ((source / "gpudrift", ""), (source / "collectors", "collectors"), (source / "tui", "tui")):
+        files = (path for path in folder.rglob("*") if path.is_file())
         assert {within / path.relative_to(folder) for path in files} <= shipped
     # Without `site`, the checkout's editable install is out of reach.
     env = {"PYTHONPATH": f"{site}:{sysconfig.get_path('purelib')}", "HOME": str(home)}
@@ -57,8 +57,8 @@ def test_the_wheel_built_from_the_source_archive(repository, home):
     run(sys.executable, "-m", "build", "--no-isolation", "--outdir", home / "dist", repository)
     (wheel,) = (home / "dist").glob("*.whl")
     assert not [name for name in zipfile.ZipFile(wheel).namelist() if not name.startswith("gpudrift")]
-    check_installed(wheel, home)
+    check_installed(wheel, repository, home)
 
 
 def test_pip_install_from_git(repository, home):
-    check_installed(f"git+file://{repository}", home)
+    check_installed(f"git+file://{repository}", repository, home)

@@ -25,7 +25,7 @@ def test_help_imports_nothing_heavy_and_a_report_no_console():
         return {line.rpartition("|")[2].strip() for line in lines}
 
     assert imported("--help") & {"click", "rich", "msgspec", "textual"} == {"click"}
-    assert imported("report", "--demo") & {"rich", "textual", "kubernetes", "httpx", "pymysql"} == {"rich"}
+    assert imported("report", "--demo") & {"msgspec", "textual", "kubernetes", "httpx", "pymysql"} == {"msgspec"}
 
 
 @pytest.mark.parametrize("name", root.list_commands(None))
