@@ -70,6 +70,7 @@ class Origin(Struct, omit_defaults=True, gc=False):
     uid: int | None = None
     user: str | None = None
     start_ticks: int | None = None
+    program: str | None = None  # the kernel's short name, for a process that its tool could not name
 
 
 class Domain(Struct, omit_defaults=True, gc=False):
@@ -115,7 +116,7 @@ class Answer(Struct, omit_defaults=True, gc=False):
     grants: list[Grant] = []
     machine: Machine | None = None
     whole: tuple[Topic, ...] = ()  # on these, what is not listed is not there
-    vendors: tuple[str, ...] = ()  # a listing of the bus that was filtered is whole for these alone
+    vendors: tuple[str, ...] = ()  # a listing of the bus that leaves GPUs out is whole for these alone
     asked: tuple[str, ...] = ()  # the only cards that the tool was asked about
     whole_for_asked: tuple[Topic, ...] = ()
     attached: int | None = None  # how many cards the tool says there are, however many it shows

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from gpudrift.collectors.base import Names
 from gpudrift.collectors.hardware import topics
-from gpudrift.collectors.hardware.answers import Answer, Origin, Process
+from gpudrift.collectors.hardware.answers import Answer, Origin
 from gpudrift.collectors.hardware.cgroups import holders_of, telling_lines
 from gpudrift.collectors.hardware.replies import FORMATS, read_reply
 from gpudrift.collectors.hardware.residents import is_daemon_name, is_daemon_unit
@@ -39,7 +39,7 @@ def _rename(answer: Answer, names: Names) -> Answer:
     if answer.machine and answer.machine.hostname:
         answer.machine.hostname = names.host(answer.machine.hostname)
     for process in answer.processes:
-        _rename_process(process, names)
+        process.name = _program_alias(process.name, names)
     for origin in answer.origins:
         _rename_origin(origin, names)
     for domain in answer.domains:
@@ -47,13 +47,13 @@ def _rename(answer: Answer, names: Names) -> Answer:
     return answer
 
 
-def _rename_process(process: Process, names: Names) -> None:
+def _program_alias(name: str | None, names: Names) -> str | None:
     """A daemon under another name would become an intruder."""
-    if process.name and not is_daemon_name(process.name):
-        process.name = names.workload(process.name)
+    return names.workload(name) if name and not is_daemon_name(name) else name
 
 
 def _rename_origin(origin: Origin, names: Names) -> None:
+    origin.program = _program_alias(origin.program, names)
     origin.user = origin.user and names.user(origin.user)
     origin.cgroups = [_SLURM_NODE.sub("", line) for line in telling_lines(origin.cgroups)]
     for holder in holders_of(origin.cgroups):

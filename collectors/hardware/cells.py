@@ -3,7 +3,11 @@
 import re
 from functools import lru_cache
 
-_AMOUNT = re.compile(r"([0-9]{1,3}(?:,[0-9]{3}){1,5}|[0-9]{1,20})(?:\.[0-9]+)?\s*([a-z%]*)", re.IGNORECASE)
+_AMOUNT = re.compile(
+    r"(?![1-9][0-9]{0,2}\.[0-9]{3}(?![0-9]))"  # 81.559 is a fraction in one locale, and thousands in another
+    r"([0-9]{1,3}(?:,[0-9]{3}){1,5}|[0-9]{1,20})(\.[0-9]{1,20})?\s*([a-z%]*)",
+    re.IGNORECASE,
+)
 _BYTES = {"b": 1, "kb": 1 << 10, "kib": 1 << 10, "mb": 1 << 20, "mib": 1 << 20, "gb": 1 << 30, "gib": 1 << 30}
 _FLAGS = {"yes": True, "enabled": True, "true": True, "no": False, "disabled": False, "false": False}
 _NO_VALUE = re.compile(
@@ -21,15 +25,15 @@ def text(cell: str) -> str | None:
 @lru_cache(maxsize=1024)
 def number(cell: str) -> int | None:
     match = _AMOUNT.fullmatch(cell.strip())
-    return int(match[1].replace(",", "")) if match and match[2] in ("", "%") else None
+    return int(match[1].replace(",", "")) if match and match[3] in ("", "%") else None
 
 
 @lru_cache(maxsize=1024)
 def mebibytes(cell: str, unit: str = "mib") -> int | None:
     """`unit` applies where the cell names none. AMD's MB are MiB."""
     match = _AMOUNT.fullmatch(cell.strip())
-    size = _BYTES.get((match[2] or unit).lower()) if match else None
-    return int(match[1].replace(",", "")) * size >> 20 if match and size else None
+    size = _BYTES.get((match[3] or unit).lower()) if match else None
+    return int(float(match[1].replace(",", "") + (match[2] or "")) * size) >> 20 if match and size else None
 
 
 def flag(cell: str) -> bool | None:

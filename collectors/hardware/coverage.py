@@ -35,6 +35,7 @@ class Verdict:
         self._whole: dict[str | None, set[Topic]] = defaultdict(set)  # by vendor; None is every vendor
         self._unknown: dict[str | None, set[Topic]] = defaultdict(set)
         self.problems: list[Problem] = []
+        self.notes: list[str] = []
         for reply, answer in survey.answers:
             for vendor in answer.vendors or (FORMATS[reply.topic].vendor,):
                 self._whole[vendor].update(answer.whole)
@@ -49,6 +50,12 @@ class Verdict:
     def fail(self, problem: Problem, vendor: str | None, topics: set[Topic]) -> None:
         self.problems.append(problem)
         self._unknown[vendor] |= topics
+
+    def withdraw(self, vendor: str, topic: Topic, note: str) -> None:
+        """Nothing failed, yet the answer cannot be taken as whole."""
+        if self.is_whole(vendor, topic):
+            self._whole[vendor].discard(topic)
+            self.notes.append(note)
 
     def is_whole(self, vendor: str | None, topic: Topic) -> bool:
         said = topic in self._whole[vendor] or topic in self._whole[None]
@@ -96,7 +103,16 @@ class Verdict:
             if reply.problem:
                 self.fail(reply.problem, form.vendor, missing)
             elif answer.problem and (not form.promises or (missing and self._matters(form.vendor, missing))):
-                self.fail(answer.problem, form.vendor, missing)
+                self.fail(self._in_context(answer.problem, form.vendor), form.vendor, missing)
+
+    def _in_context(self, problem: Problem, vendor: str | None) -> Problem:
+        """Login and CPU nodes often share the GPU nodes' image, and with it their tools."""
+        machine = self._survey.machine
+        on_host = machine and not (machine.own_pids or machine.confined_by)
+        if not (vendor and on_host and self._survey.sees_bus) or self._cards:
+            return problem
+        fix = "If the host has no GPU, leave it out with --only or --hosts. Otherwise look for PCI errors in dmesg."
+        return Problem(f"{problem.cause}, and the PCI bus shows no GPU", fix)
 
     def _matters(self, vendor: str | None, topics: set[Topic]) -> bool:
         """A tool fails by design where all its cards are passed through, and no VM holds a card that a driver has."""

@@ -75,7 +75,7 @@ def _add_host(facts: Facts, survey: Survey, reading: Reading) -> list[Problem]:
     facts.bindings += _bindings(survey, reading)
     facts.clues += _clues(survey, reading)
     facts.coverage += verdict.coverage()
-    facts.notes += [answer.note for _, answer in survey.answers if answer.note]
+    facts.notes += [answer.note for _, answer in survey.answers if answer.note] + verdict.notes
     return verdict.problems
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from gpudrift.collectors.hardware.answers import Mig, Seen
+from gpudrift.collectors.hardware.answers import NVIDIA, Mig, Seen
 from gpudrift.collectors.hardware.health import worst
 from gpudrift.model.hardware import DeviceKind
 from gpudrift.model.reading import Reply
@@ -115,6 +115,8 @@ def _fold(sightings: list[Sighting]) -> Merged:
             seen.fault = worst((seen.fault, other.fault))
         if (other.fault is seen.fault, bool(other.uuid)) > (shown.seen.fault is seen.fault, bool(shown.seen.uuid)):
             shown = each
+    if by_tool and seen.vendor == NVIDIA:  # nvidia-smi lists no VF, so lspci's guess was wrong
+        seen.kind, seen.parent = DeviceKind.CARD, None
     seen.raw = shown.seen.raw
     if seen.migs is not None:
         seen.migs = _fold_migs([mig for each in sightings for mig in each.seen.migs or ()])

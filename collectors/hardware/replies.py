@@ -122,8 +122,18 @@ def _weigh(answer: Answer, reply: Reply, form: Format) -> None:
     elif reply.subject and reply.topic not in (topics.DOMAINS, topics.MDEVS):
         answer.asked, answer.whole_for_asked = tuple(map(device_id, reply.subject.split(","))), answer.whole
         answer.doubt(f"{form.tool} was asked about only some of the host's devices")
+    elif reply.at is None and _mixes_hosts(answer, form):
+        answer.devices = []
+        answer.doubt(f"{form.tool}'s output holds several hosts' cards", "Save each host's in a folder hosts/NAME/.")
     elif len(answer.devices) < (answer.attached or 0) or (reply.at is None and _skips_indexes(answer, form)):
         answer.doubt(f"{form.tool}'s output shows only some of the host's cards", "Save all of it, without -i.")
+
+
+def _mixes_hosts(answer: Answer, form: Format) -> bool:
+    """Two cards with one number or address, as from a loop over hosts."""
+    places = {(card.address or card.index, card.uuid) for card in answer.devices if card.uuid}
+    taken = [place for place, _ in places if place is not None]
+    return form.vendor == NVIDIA and len(set(taken)) < len(taken)
 
 
 def _skips_indexes(answer: Answer, form: Format) -> bool:

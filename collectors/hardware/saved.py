@@ -3,10 +3,14 @@
 import re
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from gpudrift.collectors.base import Saved
 from gpudrift.collectors.hardware import topics
+from gpudrift.collectors.hardware.many_hosts import outputs_by_host
+from gpudrift.collectors.hardware.typed import subject_of
 from gpudrift.model.errors import InputError
-from gpudrift.model.reading import Reply
+from gpudrift.model.reading import Problem, Reply
 
 _SEARCHED = 1 << 21  # characters; every tool's whole output is far shorter
 _ADDRESS = r"[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"
@@ -54,15 +58,15 @@ _NVIDIA_FAILURE = (
     r'|field "[\w.]+" is not a valid field)'
 )
 _FAILURE_WORDS = ("has failed", "initialize nvml", "no devices were", "device handle", "not a valid field")
-_CSV_WORDS = ("gpu-", "memory.", "bus_id", "utilization.gpu", "_memory", "gpu_uuid", "0000:", " mib", "index,")
+_CSV_WORDS = (
+    *("gpu-", "memory.", "bus_id", "utilization.gpu", "_memory", "gpu_uuid"),
+    *("0000:", " mib", "index,", ", nvidia ", ", tesla "),
+)
 _NEWER_FIELDS = ("gpu_recovery_action", "remapped_rows.pending", "remapped_rows.failure")
 _CSV_HEADER = r'^[ \t]*"?[a-z][\w.]*(?: ?\[\w*%?\])? *"?(?:[,;\t].*)?$'
 _CGROUP = r"^(?:/proc/(\d+)/cgroup:)?(\d+:[\w,=]*:/.*)"
 _NOVA = r"^[ \t]*(?:enabled_(?:mdev|vgpu)_types|compute_driver|device_spec|passthrough_whitelist)[ \t]*="
-_PICKS_DEVICES = (
-    r"(?:nvidia|xpu)[-_]smi\b.*\s(?:-i|--id\b)|amd-smi\b.*\s(?:-g|--gpu)\b|lspci\b.*\s-[sd]|\| *(?:head|tail)"
-)
-_CONFINED = r"\b(?:srun|docker|podman|nerdctl|crictl|kubectl|singularity|apptainer)\s|smi\b.*\|\s*e?grep"
+_UNRECOGNISED = Problem("the host's output is not that of a GPU tool", "See what it printed in the saved file.")
 
 
 def _search(pattern: str, text: str) -> re.Match[str] | None:
@@ -71,6 +75,21 @@ def _search(pattern: str, text: str) -> re.Match[str] | None:
 
 
 def recognise(saved: Saved) -> list[Reply]:
+    outputs = outputs_by_host(saved.text)
+    found = {host: _of_one_host(replace(saved, text=text, host=host)) for host, text in outputs.items()}
+    if not any(found.values()):
+        return _of_one_host(saved)
+    from gpudrift.collectors.transports.ssh import ssh_problem
+
+    replies = [reply for some in found.values() for reply in some]
+    return replies + [
+        Reply(replies[0].topic, "", replies[0].command, host=host, problem=ssh_problem(text) or _UNRECOGNISED)
+        for host, text in outputs.items()
+        if not found[host]
+    ]
+
+
+def _of_one_host(saved: Saved) -> list[Reply]:
     text = saved.text[:_SEARCHED].lower()
     if "dcgm_fi_dev_" in text and _search(_LINE + r"dcgm_fi_dev_\w+\{", text):
         return _metrics(saved)
@@ -81,7 +100,7 @@ def recognise(saved: Saved) -> list[Reply]:
         replies.append((topics.NVIDIA_CSV, saved.text, "nvidia-smi"))
     if replies and not saved.host:
         raise _needs_host(replies[0][2])
-    return [Reply(topic, body, command, None, saved.host, _subject(topic, saved)) for topic, body, command in replies]
+    return [Reply(topic, body, command, None, saved.host, subject_of(topic, saved)) for topic, body, command in replies]
 
 
 def _needs_host(command: str) -> InputError:
@@ -89,16 +108,6 @@ def _needs_host(command: str) -> InputError:
         f"holds the output of `{command}`, which does not name its host: "
         "add --from-host NAME, or put the file in a folder hosts/NAME/"
     )
-
-
-def _subject(topic: str, saved: Saved) -> str | None:
-    """What the command shows and its output does not."""
-    if topic == topics.MDEVS:
-        named = saved.path and "defined" in saved.path[-1].lower()
-        return topics.DEFINED if named or _search(r"mdevctl\b.*\s(?:-d|--defined)\b", saved.typed) else None
-    if not saved.typed or topic == topics.DOMAINS:
-        return None
-    return topics.PART if _search(_PICKS_DEVICES, saved.typed) or _search(_CONFINED, saved.typed) else None
 
 
 def _special(saved: Saved, text: str, has_others: bool) -> Iterator[tuple[str, str, str]]:
@@ -120,7 +129,7 @@ def _is_nova_conf(text: str) -> bool:
 
 
 def _csv(saved: Saved, text: str, has_others: bool) -> Iterator[tuple[str, str, str]]:
-    from gpudrift.collectors.hardware.formats.nvidia_columns import infer_header
+    from gpudrift.collectors.hardware.formats.nvidia_columns import infer_header, without_title
     from gpudrift.collectors.hardware.formats.nvidia_csv import NO_HEADER, parse_header
 
     body = saved.text
@@ -133,7 +142,7 @@ def _csv(saved: Saved, text: str, has_others: bool) -> Iterator[tuple[str, str, 
             line = typed[1]
             body = f"{line}\n{body}"
         elif line := infer_header(body) or "":
-            body = f"{NO_HEADER}{line}\n{body}"
+            body = f"{NO_HEADER}{line}\n{without_title(body)}"
         else:
             return
         headers = list(filter(None, [parse_header(line)]))

@@ -8,7 +8,7 @@ class ProbeSettings(Table, frozen=True):
     path: tuple[str, ...] = ()  # folders searched for the vendors' tools, before PATH
     root: str = "/"  # the folder that holds the host's sys, proc, etc, run and var
     libvirt: str = "qemu:///system"  # empty: virsh is not run
-    nova_conf: tuple[str, ...] = ("/etc/nova/nova.conf", "/etc/nova/nova-compute.conf")
+    nova_conf: tuple[str, ...] = ("/etc/nova/nova.conf", "/etc/nova/nova-compute.conf", "/etc/nova/nova.conf.d")
 
     def __post_init__(self) -> None:
         if not all(text.isprintable() for text in (*self.path, self.root, self.libvirt, *self.nova_conf)):

@@ -17,7 +17,8 @@ from msgspec import Struct
 #   xmlstarlet=yes                     or no
 HOST: Final = "host"
 
-# A line for each PCI function of a GPU vendor (10de, 1002, 8086, 1d22, 2057) in class 03 or 12; others do no harm.
+# A line for each PCI function of a GPU vendor (10de, 1002, 8086, 1d22, 2057) in class 03, 0b40 or 12,
+# and for other makers' of those classes.
 # Keys that do not apply are left out or empty. No reply if /sys/bus/pci/devices cannot be listed.
 #   0000:3b:00.4 vendor=0x10de device=0x2236 class=0x030200 driver=nvidia physfn=0000:3b:00.0 numvfs=0 vgpu_type=0
 PCI: Final = "pci"
@@ -48,7 +49,7 @@ NVIDIA_REMAP_FIELDS: Final = "gpu_bus_id,remapped_rows.pending,remapped_rows.fai
 NVIDIA_APPS: Final = "nvidia-apps"
 NVIDIA_APP_FIELDS: Final = "gpu_uuid,pid,used_gpu_memory,process_name"
 
-NVIDIA_XML: Final = "nvidia-xml"  # nvidia-smi -q -x; needed where MIG is on
+NVIDIA_XML: Final = "nvidia-xml"  # nvidia-smi -q -x; for MIG, and for processes that only draw
 NVIDIA_LIST: Final = "nvidia-list"  # nvidia-smi -L; needed where MIG is on
 NVIDIA_VGPU: Final = "nvidia-vgpu"  # nvidia-smi vgpu -q
 NVML: Final = "nvml"  # an `NvmlResult` as JSON. No reply where NVML did not start: nvidia-smi answers instead
@@ -66,6 +67,7 @@ AMD_PROCESSES: Final = "amd-processes"  # amd-smi process --json
 
 # For each pid that a tool named and that still exists, `key=value` lines. `pid` comes first, the rest are optional:
 #   pid=9001
+#   program=python                     the kernel's name for it, of at most 15 characters
 #   uid=1200                           the real uid
 #   user=alice
 #   start_ticks=8123456                field 22 of /proc/PID/stat
@@ -92,6 +94,7 @@ DCGM: Final = "dcgm"
 
 # Subjects that the probe never gives.
 DEFINED: Final = "defined"  # saved from `mdevctl list --defined`
+ACTIVE: Final = "active"  # saved from `mdevctl list` without that option
 PART: Final = "part"  # saved from a command that picked some devices, or that ran in a job or container
 SCRUBBED: Final = "scrubbed"  # in a capture: the body is the reply's `Answer`, as JSON
 

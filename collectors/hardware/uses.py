@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpudrift.collectors.hardware.answers import Origin, Process, Seen
+from gpudrift.collectors.hardware.answers import NVIDIA, Origin, Process, Seen
 from gpudrift.collectors.hardware.cgroups import holders_of, telling_lines
 from gpudrift.collectors.hardware.coverage import Verdict
 from gpudrift.collectors.hardware.replies import FORMATS
@@ -17,10 +17,14 @@ _UNPLACED = Problem(
     "a GPU process cannot be matched to a card",
     "Save the processes with gpu_uuid and gpu_bus_id, and the cards with uuid and pci.bus_id.",
 )
+_UNEXPLAINED = "a GPU has memory in use and lists no process: they may be hidden, as in a container"
+_OVERHEAD_MIB = 2048  # more than any driver reserves of a whole card
 
 
 def process_uses(survey: Survey, verdict: Verdict, source: str) -> Iterator[Use]:
     placed = _place(survey, verdict)
+    if _has_unexplained_memory(survey, {device for device, _ in placed}):
+        verdict.withdraw(NVIDIA, Topic.PROCESSES, _UNEXPLAINED)
     if not placed:
         return
     origins = {origin.pid: origin for _, answer in reversed(survey.answers) for origin in answer.origins}
@@ -28,6 +32,7 @@ def process_uses(survey: Survey, verdict: Verdict, source: str) -> Iterator[Use]
     for (device, pid), (process, reply) in placed.items():
         origin = Origin(pid) if own_pids else origins.get(pid) or Origin(pid)
         holders = holders_of(origin.cgroups)
+        process.name = process.name or origin.program
         memory = "" if process.memory_mib is None else f", {process.memory_mib} MiB"
         raw = ", ".join((device, f"pid {pid}", f"{process.name or 'unnamed'}{memory}", *telling_lines(origin.cgroups)))
         yield Use(
@@ -42,6 +47,16 @@ def process_uses(survey: Survey, verdict: Verdict, source: str) -> Iterator[Use]
             process.memory_mib,
             is_resident(process, holders, origin.uid),
         )
+
+
+def _has_unexplained_memory(survey: Survey, in_use: set[str]) -> bool:
+    """A partition's memory counts as its card's, and a vGPU has no process of ours."""
+    parents = {device.seen.parent for device in survey.devices}
+    return any(
+        (card.memory_used_mib or 0) > _OVERHEAD_MIB and _key(card) not in in_use
+        for card in (device.seen for device in survey.devices)
+        if card.vendor == NVIDIA and not (card.parent or card.split or card.fault) and _key(card) not in parents
+    )
 
 
 def _started(survey: Survey, origin: Origin) -> float | None:

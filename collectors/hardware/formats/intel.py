@@ -33,7 +33,9 @@ def _read(document: Any, answer: Answer) -> None:
         listed = document.get("device_list", document.get("vf_list", [document]))
         devices = [device for device in map(_device, records(listed)) if device]
         answer.devices += [device for device in devices if device.address != INTEGRATED]
-        if "device_list" in document and isinstance(listed, list) and len(devices) == len(listed):
+        if any(device.address == INTEGRATED for device in devices):
+            answer.note = "Intel's integrated graphics are not listed or checked"
+        elif "device_list" in document and isinstance(listed, list) and len(devices) == len(listed):
             answer.whole += (Topic.CARDS,)
 
 

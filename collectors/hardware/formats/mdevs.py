@@ -8,7 +8,7 @@ from typing import Any
 from gpudrift.collectors.hardware import cells
 from gpudrift.collectors.hardware.answers import INTEL, NVIDIA, Answer, Seen
 from gpudrift.collectors.hardware.formats.records import field, read_documents, records
-from gpudrift.collectors.hardware.topics import DEFINED
+from gpudrift.collectors.hardware.topics import ACTIVE, DEFINED, PART
 from gpudrift.model.facts import Topic
 from gpudrift.model.hardware import DeviceKind, MdevType
 from gpudrift.model.identifiers import parse_address, parse_uuid
@@ -49,7 +49,10 @@ def parse_mdevs(body: str, subject: str | None = None) -> Answer:
     rows = [row for row in map(_MDEV.fullmatch, lines) if row]
     marks = {((row[4] or "").lower(), (row[5] or "").lower()) for row in rows}
     # A live mdev that starts by itself is always marked as defined.
-    defined = subject == DEFINED or ("auto", "") in marks or any(mark == "active" for _, mark in marks)
+    is_live = subject == ACTIVE or any(mark == "defined" for _, mark in marks)
+    defined = (
+        subject == DEFINED or any(mark == "active" for _, mark in marks) or (("auto", "") in marks and not is_live)
+    )
     answer = read_documents(body, "mdevctl list", _read_mdevs) if '"' in body else Answer()
     if defined or len({mdev.uuid for mdev in answer.devices}) < len({mdev.raw for mdev in answer.devices}):
         answer = Answer(note="mdevctl listed definitions, not live mdevs: save `mdevctl list` without --defined")
@@ -57,6 +60,8 @@ def parse_mdevs(body: str, subject: str | None = None) -> Answer:
     elif len(rows) < len(lines) or len({bool(start) for start, _ in marks}) > 1:
         answer.cut_off("mdevctl list")
         rows = [row for row in rows if row[4]] or rows
+    elif subject == PART:
+        answer.doubt("mdevctl was asked about only some of the host's devices")
     elif not answer.problem and (rows or '"mdev_type"' in body or body.strip() in ("", "[]")):
         answer.whole = (Topic.MDEVS,)
     for row in rows:

@@ -1,6 +1,7 @@
 """Names the columns of `--format=csv,noheader` from their values. A bare number could be anything, so stays unread."""
 
 import re
+from collections.abc import Iterator
 
 from gpudrift.collectors.hardware import cells, topics
 from gpudrift.collectors.hardware.formats.nvidia_csv import UNREAD
@@ -17,16 +18,27 @@ _SHAPES = {
 }
 _SHAPE = [(name, re.compile(shape, re.IGNORECASE)) for name, shape in _SHAPES.items()]
 _ROW = re.compile(
-    rf'^(?:[^\s{{\[#|][^\n{{=|]{{0,400}}[,;\t] *)?"?'
-    rf'(?:{_SHAPES["uuid"]}|0000{_SHAPES["pci.bus_id"]})"? *(?:[,;\t].*)?$',
+    rf'^(?:[^\s{{\[#|][^\n{{=|]{{0,400}}[,;\t] *)?(?:" ?)?'
+    rf'(?:{_SHAPES["uuid"]}|0000{_SHAPES["pci.bus_id"]})"? *(?:[,;\t].*)?$'
+    r"|^[0-9]{1,2}, (?:nvidia|tesla) [^\n{=|]*$",
     re.IGNORECASE | re.MULTILINE,
 )
 _SWEEP = topics.NVIDIA_FIELDS.split(",")
 
 
+def _rows(text: str) -> Iterator[re.Match[str]]:
+    return (row for row in _ROW.finditer(text) if ": " not in row[0][: row[0].lower().find("gpu-") + 1])
+
+
+def without_title(text: str) -> str:
+    """A spreadsheet pads a title with separators, so that it looks like a damaged row."""
+    start = next(_rows(text)).start()
+    return re.sub(r"(?m)^[^,;\t\n]*[,;\t]{2,}$", "", text[:start]) + text[start:]
+
+
 def infer_header(text: str) -> str | None:
     """None if the text has no such rows; InputError if they are ambiguous."""
-    found = [row for row in _ROW.finditer(text) if ": " not in row[0][: row[0].lower().find("gpu-") + 1]]
+    found = list(_rows(text))
     if not found or len(found) * 4 < text.count("\n") - 20:
         return None
     separator = max(",;\t", key=found[0][0].count)

@@ -26,6 +26,7 @@ _READINGS = ("memory.used", "utilization.gpu", *_HEALTH, *_PENDING)
 _READ = {"index", "uuid", "pci.bus_id", "serial", "name", "count", "memory.total", "driver_version", *_READINGS}
 _READ |= {"mig.mode.current", "mig.mode.pending"}
 _TELLING = {"pci.bus_id", "memory.total", "memory.used", "utilization.gpu", "mig.mode.current", "used_gpu_memory"}
+_NAMES_ROW = {"index", "uuid", "pci.bus_id", "pid"}
 _FIELD = re.compile(r'"?\s*([a-z][\w.-]*)(?: *\[[^]]*\])?\s*"?')
 _ROW_START = re.compile(r'\s*"?(?:[0-9]+"?\s*(?:[,;\t]|$)|gpu-|[0-9a-f]{4,8}:[0-9a-f:.]*(?:[",;\t]|$)|20../)', re.I)
 UNREAD = "unread"  # starts the name of a column that its values do not explain
@@ -68,9 +69,13 @@ def parse_csv(body: str) -> Answer:
     """Reads every table in the text, each from its header on."""
     answer, header, damaged = Answer(), None, False
     whole: set[Topic] = set()
+    position = 0  # of the next card in its table
     for line in body.split("\n"):
         if not _ROW_START.match(line) and (found := parse_header(line.removeprefix(NO_HEADER))):
-            header = found
+            header, position = found, 0
+            if "timestamp" in header.columns and _NAMES_ROW.isdisjoint(header.columns):
+                # With --loop, each card has many rows.
+                return answer.doubt("nvidia-smi's log does not say which card a row is of", "Add the column uuid.")
             if header.lists_processes:
                 whole.add(Topic.PROCESSES)
             if line.startswith(NO_HEADER):
@@ -80,6 +85,8 @@ def parse_csv(body: str) -> Answer:
             if row and header.lists_processes and (process := _process(row)):
                 answer.processes.append(process)
             elif row and not header.lists_processes and (card := _card(row, line, header)):
+                if _NAMES_ROW.isdisjoint(header.columns):
+                    card.index, position = position, position + 1
                 answer.devices.append(card)
                 answer.attached = cells.number(row.get("count", "")) or answer.attached
                 # --query-remapped-rows may leave out cards that have no such rows.
@@ -88,9 +95,6 @@ def parse_csv(body: str) -> Answer:
             else:
                 damaged = damaged or bool(row or _ROW_START.match(line))
     answer.whole = tuple(sorted(whole))
-    if answer.devices and not any(card.address or card.uuid or card.index is not None for card in answer.devices):
-        for position, card in enumerate(answer.devices):
-            card.index = position
     return answer.cut_off("nvidia-smi --format=csv") if damaged else answer
 
 

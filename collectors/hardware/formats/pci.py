@@ -1,6 +1,7 @@
 """The PCI bus, from sysfs or lspci: the only view of a card that its vendor's tool cannot see."""
 
 import re
+from collections import defaultdict
 
 from gpudrift.collectors.hardware import cells
 from gpudrift.collectors.hardware.answers import AMD, INTEL, KUNLUNXIN, NVIDIA, Answer, Seen
@@ -10,13 +11,14 @@ from gpudrift.model.identifiers import parse_address
 
 INTEGRATED = "0000:00:02.0"  # Intel's graphics in the CPU
 _VGA = "0300"
+_ACCELERATORS = ("0302", "0380", "0b40", "1200")
 # Both are needed: the vendors also make bridges, switches, sound and storage, and a BMC has VGA.
 _GPU_CLASSES = {
     "10de": (NVIDIA, (_VGA, "0302")),
     "1002": (AMD, (_VGA, "0302", "0380", "1200")),
     "8086": (INTEL, (_VGA, "0302", "0380")),
-    "1d22": (KUNLUNXIN, ("0302", "0380", "0b40", "1200")),
-    "2057": (KUNLUNXIN, ("0302", "0380", "0b40", "1200")),
+    "1d22": (KUNLUNXIN, _ACCELERATORS),
+    "2057": (KUNLUNXIN, _ACCELERATORS),
 }
 _VENDOR_NAMES = {"nvidia": "10de", "advanced micro": "1002", "intel": "8086", "baidu": "1d22", "kunlunxin": "2057"}
 _CLASS_NAMES = {
@@ -29,6 +31,8 @@ _ADDRESS = r"(?:[0-9a-f]{4,5}:)?[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"
 _LSPCI = re.compile(rf"({_ADDRESS}) ([^:\[]{{3,60}}?)(?: \[([0-9a-f]{{4}})\])?: (.+)", re.IGNORECASE)
 _LSPCI_STARTED = re.compile(r"(?:[0-9a-f]{4}:)?[0-9a-f]{2}:[0-9a-f]{2}\.[0-7](?: [^=]*)?", re.IGNORECASE)
 _IDS = re.compile(r" \[([0-9a-f]{4}):[0-9a-f]{4}\]", re.IGNORECASE)
+_OTHER_MAKER = "a host's only accelerators are of a maker that gpudrift does not read, and were not checked"
+_FILTERED = "lspci's output has no GPU and no bridge, so it was filtered and proves no card absent"
 
 
 def first_on_bus(address: str) -> str:
@@ -36,11 +40,25 @@ def first_on_bus(address: str) -> str:
     return f"{address[:-4]}00.0"
 
 
-def _function(raw: str, address: str, vendor_id: str, class_id: str) -> Seen | None:
+def _function(answer: Answer, raw: str, address: str, vendor_id: str, class_id: str) -> Seen | None:
+    """None if it is not listed. A ledger may count some of those, so the answer cannot disprove them."""
     vendor, classes = _GPU_CLASSES.get(vendor_id, (None, ()))
-    if class_id not in classes or (vendor == INTEL and address.startswith(INTEGRATED[:-1])):
+    if vendor is None and class_id in _ACCELERATORS:
+        answer.note = _OTHER_MAKER
+    if class_id not in classes:
+        return None
+    if vendor == INTEL and address.startswith(INTEGRATED[:-1]):
+        answer.vendors = (NVIDIA, AMD, KUNLUNXIN)
         return None
     return Seen(raw, vendor, address=address, display=class_id == _VGA)
+
+
+def _weighed(answer: Answer) -> Answer:
+    if answer.devices:
+        answer.note = None
+    elif answer.note:
+        answer.whole = ()
+    return answer
 
 
 def _bind(function: Seen, driver: str) -> None:
@@ -55,14 +73,14 @@ def parse_sysfs(body: str) -> Answer:
         address, keys = parse_address(first), cells.pairs(words)
         if not address or len(keys.get("vendor", "")) != 6 or len(keys.get("class", "")) != 8:
             damaged = True
-        elif function := _function(line, address, keys["vendor"][2:], keys["class"][2:6]):
+        elif function := _function(answer, line, address, keys["vendor"][2:], keys["class"][2:6]):
             _bind(function, keys.get("driver", ""))
             if parent := parse_address(keys.get("physfn", "")):
                 function.kind, function.parent = DeviceKind.VF, parent
             if vgpu_type := cells.number(keys.get("vgpu_type", "")):
                 function.profile = f"nvidia-{vgpu_type}"
             answer.devices.append(function)
-    return answer.doubt("the list of PCI devices in sysfs is damaged") if damaged else answer
+    return answer.doubt("the list of PCI devices in sysfs is damaged") if damaged else _weighed(answer)
 
 
 def parse_lspci(body: str) -> Answer:
@@ -78,7 +96,7 @@ def parse_lspci(body: str) -> Answer:
             vendor_id = ids[1].lower() if ids else next(named, "")
             makers.add(vendor_id)
             class_id = match[3] or _CLASS_NAMES.get(match[2].lower(), "")
-            if function := _function(line, parse_address(match[1]) or "", vendor_id, class_id.lower()):
+            if function := _function(answer, line, parse_address(match[1]) or "", vendor_id, class_id.lower()):
                 function.model = _model(_IDS.split(match[4])[0])
                 answer.devices.append(function)
         elif function and line.lower().startswith("kernel driver in use:"):
@@ -89,8 +107,10 @@ def parse_lspci(body: str) -> Answer:
         answer.whole = ()
     elif len(makers) == 1 and answer.devices:  # piped through grep
         answer.vendors = (answer.devices[0].vendor or "",)
+    elif not answer.devices and "bridge" not in body.lower():
+        answer.note = answer.note or _FILTERED
     _guess_vfs(answer.devices)
-    return answer
+    return _weighed(answer)
 
 
 def _model(description: str) -> str | None:
@@ -103,8 +123,12 @@ def _model(description: str) -> str | None:
 
 def _guess_vfs(functions: list[Seen]) -> None:
     """A PCIe link leads to one card, so its maker's further GPU functions on that bus are its VFs."""
-    vendors = {function.address: function.vendor for function in functions}
+    buses = defaultdict(list)
     for function in functions:
-        parent = first_on_bus(function.address or "")
-        if parent != function.address and vendors.get(parent) == function.vendor:
-            function.kind, function.parent = DeviceKind.VF, parent
+        buses[first_on_bus(function.address or ""), function.vendor].append(function)
+    for (parent, _), on_bus in buses.items():
+        # A guest's bridge can hold a like card in each slot.
+        in_slots = len({(f"{each.address}"[-1], each.raw.partition(" ")[2]) for each in on_bus}) == 1
+        if not in_slots and any(each.address == parent for each in on_bus):
+            for function in (each for each in on_bus if each.address != parent):
+                function.kind, function.parent = DeviceKind.VF, parent

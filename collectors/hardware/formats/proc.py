@@ -34,5 +34,6 @@ def parse_origins(body: str) -> Answer:
         if pid := cells.pid(first):
             keys = cells.pairs(lines)
             uid, ticks = cells.number(keys.get("uid", "")), cells.number(keys.get("start_ticks", ""))
-            answer.origins.append(Origin(pid, _cgroups(lines), uid, keys.get("user") or None, ticks))
+            program = cells.program(keys.get("program", ""))
+            answer.origins.append(Origin(pid, _cgroups(lines), uid, keys.get("user") or None, ticks, program))
     return answer

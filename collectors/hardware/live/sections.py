@@ -33,6 +33,7 @@ _FUNCTIONS = {
     "filter_nova_conf": ("nova.conf", "grep -e mdev_ -e vgpu_ -e device_addresses -e max_instances {}"),
     "read_checkpoint": ("the kubelet's checkpoint", "cat /var/lib/kubelet/device-plugins/kubelet_internal_checkpoint"),
     "describe_processes": ("/proc", "ps -eo pid,user,lstart,cgroup"),
+    "contained_smi": ("nvidia-smi", "sudo chroot /run/nvidia/driver nvidia-smi {}"),
     "ask_nvml": ("NVML", "nvidia-smi -q"),
 }
 

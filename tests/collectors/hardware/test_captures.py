@@ -54,6 +54,7 @@ def test_anonymized_owners_still_join_and_daemons_are_still_daemons():
     )
     programs = ("tenant-model --key SECRET", "qemu", "python", "nv-hostengine")
     origins = "".join(f"pid={7000 + n}\nuid=1200\nuser=tenant-kim\ncgroup={line}\n" for n, line in enumerate(cgroups))
+    origins = origins.replace("\nuid", "\nprogram=tenant-short\nuid")
     reading = live_reading(
         reply(topics.NVIDIA_CSV, sweep()),
         reply(topics.NVIDIA_APPS, apps(*((0, 7000 + n, name) for n, name in enumerate(programs)))),

@@ -159,3 +159,8 @@ def test_a_hosts_own_name_is_an_alias_unless_others_have_it():
 def test_several_outputs_in_one_file():
     facts = saved("\n".join((listing(0, 1), sample("nvidia-590-table-mig.txt"), lspci(*ADDRESSES[:2]), sweep())))
     assert (len(column(facts, "key")), len(column(facts, "key", "mig")), facts.problems) == (2, 2, [])
+
+
+def test_a_tool_on_a_host_without_gpus_gets_its_own_advice():
+    (problem,) = live(reply(topics.PCI), FAILED).problems
+    assert problem.cause.endswith("the PCI bus shows no GPU") and "--only" in problem.fix

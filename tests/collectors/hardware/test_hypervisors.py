@@ -18,6 +18,7 @@ from tests.collectors.hardware.outputs import (
     sample,
     saved,
     saved_reading,
+    sweep,
     sysfs,
 )
 
@@ -36,7 +37,32 @@ def test_only_a_gpu_vendors_gpu_functions_count():
     assert column(facts, "address") == ["0000:18:00.0", "0000:61:00.0", "000b:00:00.0"]
     assert column(facts, "vendor") == ["nvidia", "kunlunxin", "nvidia"]
     assert column(facts, "model")[0] == "H100 SXM5 80GB"
-    assert (extent(facts, "bus", None), extent(facts, "cards")) == ("whole", "unasked")
+    assert (extent(facts, "bus", "amd"), extent(facts, "cards")) == ("whole", "unasked")
+    assert extent(facts, "bus", "intel") == "unasked"  # Intel's device plugin offers the integrated graphics
+
+
+def test_a_bus_with_only_another_makers_accelerators_disproves_no_count():
+    ascend = "0000:c1:00.0 vendor=0x19e5 device=0xd802 class=0x120000 driver=devdrv_device_driver\n"
+    alone, beside = (live(reply(topics.PCI, body)) for body in (ascend, ascend + sysfs("vfio-pci")))
+    assert (extent(alone, "bus", "*"), alone.problems, len(alone.notes)) == ("unasked", [], 1)
+    assert (extent(beside, "bus", None), beside.notes) == ("whole", [])
+
+
+@pytest.mark.parametrize(
+    ("text", "typed", "expected"),
+    [
+        (lspci(), "", "unasked"),
+        (lspci() + "00:00.0 Host bridge [0600]: Intel Corporation Device [8086:09a2]\n", "", "whole"),
+        (lspci("18:00.0"), "lspci -nn | grep -i vga", "partial"),
+        (lspci("18:00.0"), "lspci -nn | grep 18:00", "partial"),
+        (lspci("18:00.0"), "lspci -nns 18:00.0", "partial"),
+        (lspci("18:00.0"), "lspci -d 10de:2330", "partial"),
+        (lspci("18:00.0"), "lspci -nn -d 10de:", "whole"),
+        (lspci("18:00.0"), "lspci -nn | grep -i -E 'vga|3d'", "whole"),
+    ],
+)
+def test_a_filtered_lspci_proves_only_what_the_filter_keeps(text, typed, expected):
+    assert extent(saved(text, typed=typed), "bus") == expected
 
 
 def test_lspci_without_numbers_through_grep_and_with_drivers():
@@ -48,6 +74,12 @@ def test_lspci_without_numbers_through_grep_and_with_drivers():
 def test_lspci_vfs_share_their_cards_bus_and_a_guests_cards_do_not():
     facts = saved(lspci("18:00.0", "18:00.4", "18:01.0", "00:05.0", "00:06.0"))
     assert (len(column(facts, "key")), column(facts, "parent", "vf")) == (3, [ADDRESSES[0]] * 2)
+
+
+def test_a_guests_cards_behind_one_bridge_are_no_vfs():
+    assert len(column(saved(lspci("02:00.0", "02:01.0", "02:02.0")), "key")) == 3
+    listed = sweep().replace("00000000:2A:00.0", "00000000:18:00.1")
+    assert len(column(saved(lspci("18:00.0", "18:00.1"), listed), "key")) == 2
 
 
 def test_sysfs_names_a_vfs_card_and_vgpu_type():
@@ -122,6 +154,20 @@ def test_live_mdevs(end):
 def test_definitions_are_not_live_mdevs(text, typed, active):
     facts = saved(text, typed=typed)
     assert (column(facts, "uuid", "mdev"), extent(facts, "mdevs")) == (active, "unasked")
+
+
+@pytest.mark.parametrize(
+    ("typed", "expected"),
+    [
+        ("sudo mdevctl list", "whole"),
+        ("mdevctl list -p 0000:18:00.0", "partial"),
+        ("mdevctl list | grep 232", "partial"),
+    ],
+)
+def test_the_command_says_that_mdevs_are_live_and_whether_they_are_all(typed, expected):
+    start = "auto" if expected == "whole" else "manual"
+    facts = saved(("predefined.txt", f"{MDEV} {ADDRESSES[0]} nvidia-232 {start}\n"), typed=typed)
+    assert (column(facts, "uuid", "mdev"), extent(facts, "mdevs")) == ([MDEV], expected)
 
 
 def test_mdev_types_in_each_form():

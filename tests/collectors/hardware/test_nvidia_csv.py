@@ -190,3 +190,31 @@ def test_a_failure_is_named_and_is_never_zero_cards(text, cause):
     facts = saved(text)
     assert facts.failed and cause in causes(facts) and facts.problems[0].fix
     assert extent(facts, "cards") == "partial"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [f"Weekly report,,,,,,\n,,,,,,\n{ROW}", '"' + '","'.join(ROW.strip().split(",")) + '"\n', f"0, {MODEL}, 81559\n"],
+)
+def test_rows_without_a_header_as_people_save_them(text):
+    facts = saved(text)
+    assert (column(facts, "model"), column(facts, "index"), extent(facts, "cards")) == ([MODEL], [0], "whole")
+
+
+def test_a_number_that_a_locale_could_read_either_way_is_unknown():
+    facts = saved(f"index;uuid;memory.total [MiB];memory.used [MiB]\n0;{UUIDS[0]};81.559;512.0\n")
+    assert (column(facts, "memory_mib"), column(facts, "memory_used_mib")) == ([None], [512])
+
+
+def test_rows_that_name_no_card_are_never_counted_twice():
+    names, sizes = f"name, memory.total [MiB]\n{MODEL}, 81559 MiB\n", "memory.used [MiB]\n7 MiB\n"
+    assert len(saved(names + f"name, utilization.gpu [%]\n{MODEL}, 7 %\n" + sizes).devices) == 1
+    rows = "".join(f"2026/03/02 09:00:0{second}.000, {MODEL}, 7 %\n" for second in range(3))
+    log = saved(f"timestamp, name, utilization.gpu [%]\n{rows}")
+    assert not log.devices and "which card a row is of" in causes(log)
+
+
+@pytest.mark.parametrize(("rows", "expected"), [([], "unasked"), ([(1, 7001, "python")], "whole")])
+def test_memory_in_use_with_no_process_is_not_an_idle_card(rows, expected):
+    facts = saved(sweep(memory_used="70000 MiB"), apps(*rows))
+    assert (extent(facts, "processes"), facts.problems, bool(facts.notes)) == (expected, [], not rows)

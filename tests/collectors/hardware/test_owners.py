@@ -67,6 +67,8 @@ def test_pids_of_another_namespace_have_no_owner():
         ("/usr/bin/dcgm-exporter", POD_CGROUP, 0, True),
         ("nvidia-cuda-mps-server", POD_CGROUP, 1200, True),
         ("nv-hostengine", "0::/user.slice/user-1200.slice/session-1.scope", 0, True),
+        ("nvidia-cuda-mps-server", "0::/system.slice/slurmd.service", 1200, True),
+        ("nvidia-cuda-mps-server", LOGIN, 1200, False),
         ("nv-hostengine", LOGIN, 1200, False),
         ("Xorg", LOGIN, 1200, False),
         ("nv-hostengine", "0::/system.slice/cron.service", 1200, False),
@@ -77,6 +79,13 @@ def test_pids_of_another_namespace_have_no_owner():
 )
 def test_a_daemon_needs_more_than_its_name(name, cgroup, uid, resident):
     assert use_of(name, cgroup, uid).resident is resident
+
+
+def test_an_mps_server_that_the_tool_cannot_name_is_known_by_the_kernels_name_and_its_size():
+    listed = apps((0, 7001, "[Not Found]")).replace("2048 MiB", "30 MiB")
+    origin = f"pid=7001\nprogram=nvidia-cuda-mps\nuid=1200\ncgroup={LOGIN}\n"
+    (use,) = live(reply(topics.NVIDIA_APPS, listed), reply(topics.PROCESSES, origin)).uses
+    assert (use.name, use.resident) == ("nvidia-cuda-mps", True)
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ BEGIN {
   if (owners != "") print owners > ENVIRON["uids"]
 }
 
-function describe(pid,    folder, line, stat, field) {
+function describe(pid,    folder, line, stat, field, name) {
   if (pid in seen) return
   seen[pid] = 1
   folder = ENVIRON["root"] "/proc/" pid
@@ -26,9 +26,12 @@ function describe(pid,    folder, line, stat, field) {
   while ((getline line < (folder "/stat")) > 0) stat = line
   close(folder "/stat")
   if (stat == "") return
+  name = match(stat, /^[0-9]+ \(.*\) /) ? substr(stat, 1, RLENGTH - 2) : ""
+  sub(/^[0-9]+ \(/, "", name)
   sub(/.*\) /, "", stat)
   split(stat, field, " ")
   print "pid=" pid "\nstart_ticks=" field[20]
+  if (name != "") print "program=" name
   while ((getline line < (folder "/status")) > 0) {
     if (split(line, field, "\t") < 2 || field[1] != "Uid:") continue
     print "uid=" field[2]

@@ -5,7 +5,7 @@ import shutil
 import socket
 import subprocess
 
-from gpudrift.collectors.hardware import live, topics
+from gpudrift.collectors.hardware import collector, live, topics
 from gpudrift.collectors.hardware.settings import HardwareSettings
 from tests.collectors.hardware.live.reading import causes, only, read, replies
 from tests.lab.gpu_host import BOOT_TIME
@@ -76,7 +76,7 @@ def test_a_process_is_traced_whatever_it_calls_itself(host, local):
     host.add_process(9001, JOB, host.cards[0], name="a) S 1 (b")
     host.add_process(9002, "/system.slice/other.service")
     assert only(read(local()), topics.PROCESSES).body == (
-        f"pid=9001\nstart_ticks=123456\nuid=0\nuser=root\ncgroup=0::{JOB}\n"
+        f"pid=9001\nstart_ticks=123456\nprogram=a) S 1 (b\nuid=0\nuser=root\ncgroup=0::{JOB}\n"
     )
 
 
@@ -87,7 +87,7 @@ def test_a_real_process_is_traced_in_the_real_proc(host, local):
     with open("/proc/self/stat") as stat:
         ticks = stat.read().rpartition(") ")[2].split()[19]
     body = only(read(local()), topics.PROCESSES).body
-    assert body.startswith(f"pid={os.getpid()}\nstart_ticks={ticks}\nuid={os.getuid()}\n")
+    assert body.startswith(f"pid={os.getpid()}\nstart_ticks={ticks}\n") and f"\nuid={os.getuid()}\n" in body
 
 
 def test_xml_and_the_list_are_fetched_only_where_mig_is_on(host, local):
@@ -101,6 +101,29 @@ def test_xml_and_the_list_are_fetched_only_where_mig_is_on(host, local):
     assert only(reading, topics.NVIDIA_XML).body == "<nvidia_smi_log>\n<pid>9003</pid>\n</nvidia_smi_log>\n"
     assert host.cards[0].uuid in only(reading, topics.NVIDIA_LIST).body
     assert pids(reading) == [9003]
+
+
+def test_memory_that_no_compute_process_explains_calls_for_the_xml(host, local):
+    host.add_process(9001, JOB, host.cards[0], memory_mib=40000)
+    reader = local()
+    assert not replies(read(reader), topics.NVIDIA_XML)
+    host.cards[1].fields["memory.used"] = 6000
+    host.add_process(9002, JOB, name="blender")
+    host.save_cards()
+    (host.state / "xml").write_text("<nvidia_smi_log>\n<pid>9002</pid>\n</nvidia_smi_log>\n")
+    assert pids(read(reader)) == [9001, 9002]
+
+
+def test_the_tool_of_a_driver_container_is_run_with_its_own_library(host, local):
+    driver = host.root / "run/nvidia/driver"
+    host.write("run/nvidia/driver/usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1", "")
+    (host.bin / "nvidia-smi").rename(host.bin / "stand-in")
+    host.install("wrapper", f'echo "$LD_PRELOAD" >{driver}/preloaded\nunset LD_PRELOAD\nexec stand-in "$@"')
+    (driver / "usr/bin").mkdir()
+    (host.bin / "wrapper").rename(driver / "usr/bin/nvidia-smi")
+    sweep = replies(read(local()), topics.NVIDIA_CSV)[0]
+    assert host.cards[1].uuid in sweep.body and sweep.command.startswith("sudo chroot /run/nvidia/driver nvidia-smi --")
+    assert (driver / "preloaded").read_text() == f"{driver}/usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1\n"
 
 
 def test_a_field_that_the_driver_refuses_costs_only_its_own_query(host, local):
@@ -203,6 +226,13 @@ def test_only_the_gpu_options_of_nova_conf_leave_the_host(host, local):
         "[devices]\nenabled_vgpu_types = nvidia-35,\n  nvidia-36\n[vgpu_nvidia-35]\ndevice_addresses=0000:18:00.0\n"
         "[mdev_nvidia-36]\nmax_instances: 2\n"
     )
+
+
+def test_novas_folder_of_settings_is_read_last(host, local):
+    host.write("etc/nova/nova.conf", "[devices]\nenabled_mdev_types = nvidia-35\n")
+    for name in ("20-gpu.conf", "20-gpu.conf.bak"):
+        host.write(f"etc/nova/nova.conf.d/{name}", f"[devices]\nenabled_mdev_types = nvidia-{len(name)}\n")
+    assert [layout.profile for layout in collector.parse(read(local())).layouts] == ["nvidia-11"]
 
 
 def test_the_kubelets_checkpoint_comes_without_container_environments(host, local):
