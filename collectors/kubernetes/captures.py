@@ -53,7 +53,8 @@ class _Renamer:
     def server(self, server: Server) -> Server:
         host = urlsplit(server.address).hostname or ""
         address = server.address if self.host(host) == host else f"https://{self.host(host)}"
-        return Server(self.workload(server.context), address, [*map(self._reference, server.gone)], server.notes)
+        gone = [*map(self._reference, server.gone)]
+        return replace(server, context=self.workload(server.context), address=address, gone=gone)
 
     def rename(self, item: Object) -> None:
         metadata = item.metadata

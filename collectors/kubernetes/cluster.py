@@ -23,6 +23,7 @@ class Server(msgspec.Struct, omit_defaults=True):
     address: str
     gone: list[Reference] = []  # proven so by a fresh GET
     notes: list[str] = []
+    rewritten: set[str] = set()  # the uids of Devices that have changed since the read before
 
     @property
     def identity(self) -> str:

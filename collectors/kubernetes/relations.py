@@ -40,15 +40,30 @@ def ancestors(cluster: Cluster, item: Object) -> Iterator[Object | Reference]:
 
 def gpustack_dependents(cluster: Cluster) -> Iterator[Object]:
     """All that hangs from an Instance or ModelDeployment, present or not."""
-    for item in chain(*(cluster.all(kind) for kind in (Deployment, ReplicaSet, Service, Pod))):
-        if item.metadata.owner_references and any(map(_is_workload, ancestors(cluster, item))):
-            yield item
+    owned = [
+        item for kind in (Deployment, ReplicaSet, Service, Pod) for item in cluster.all(kind) if item.metadata.owner_references
+    ]
+    if any(_is_workload(owner) for item in owned for owner in item.metadata.owner_references):
+        yield from (item for item in owned if any(map(_is_workload, ancestors(cluster, item))))
 
 
 def _is_workload(item: Object | Reference) -> bool:
     if isinstance(item, Reference):
         return item.api_version.startswith(f"{StackObject.group}/")
     return isinstance(item, Instance | ModelDeployment)
+
+
+def _absent_owners(cluster: Cluster, dependents: Iterator[Object]) -> Iterator[Reference]:
+    """Of these objects and of those above them. Siblings share an owner, which is looked up once."""
+    waiting, seen = list(dependents), set()
+    while waiting:
+        for parent in waiting.pop().parents():
+            if parent.id not in seen:
+                seen.add(parent.id)
+                if found := cluster.find(parent):
+                    waiting.append(found)
+                else:
+                    yield parent
 
 
 def unlisted(cluster: Cluster) -> list[Reference]:
@@ -59,9 +74,8 @@ def unlisted(cluster: Cluster) -> list[Reference]:
         cluster.all(Devices),
         gpustack_dependents(cluster) if cluster.asked(Instance) else (),
     )
-    families = ((item, *ancestors(cluster, item)) for item in dependents)
     references = chain(
-        (parent for family in families for item in family if isinstance(item, Object) for parent in item.parents()),
+        _absent_owners(cluster, dependents),
         (pod for claim in cluster.all(ResourceClaim) if claim.results for pod in claim.pods()),
         (Pod.reference_to(each.name, each.metadata.namespace) for each in cluster.all(Instance) if each.needs_pod),
     )

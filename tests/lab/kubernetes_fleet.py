@@ -9,6 +9,7 @@ def _node(name):
     labels = {f"feature.node.kubernetes.io/cpu-cpuid.FLAG{number}": "true" for number in range(40)}
     labels |= {"kubernetes.io/hostname": name, "nvidia.com/gpu.product": "NVIDIA-L40S", "nvidia.com/gpu.count": "8"}
     node = objects.hami_node(name, cards=8, labels=labels)
+    node["status"]["conditions"][0]["lastHeartbeatTime"] = objects.THEN_TEXT
     node["status"]["images"] = [
         {"names": [f"example.invalid/team/image-{number}@sha256:{number:064x}"], "sizeBytes": 10**9}
         for number in range(25)

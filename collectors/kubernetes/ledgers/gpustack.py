@@ -15,6 +15,8 @@ from gpudrift.model.facts import Topic
 from gpudrift.model.identifiers import device_id, parse_address
 from gpudrift.model.ledger import Claim, ClaimState, Fence, FencedBy, Offer
 from gpudrift.model.reading import Problem
+from gpudrift.model.signs import Wait, WaitKind
+from gpudrift.model.text import parse_time
 
 LEDGER = "GPUStack"
 WHOLE_CARD = 1_600_000
@@ -40,14 +42,21 @@ def read(books: Books) -> None:
     cluster = books.cluster
     for devices in cluster.all(Devices):
         node = cluster.get(Node, devices.name)
+        is_stale = cluster.is_unlisted(Node.reference_to(devices.name))
+        if not node and (deleted := devices.metadata.deletion_timestamp):
+            what = f"Devices {devices.name} is being deleted"
+            proof = cluster.proof(devices, f"deletionTimestamp: {deleted}")
+            books.facts.waits.append(Wait(devices.name, LEDGER, WaitKind.CLEANUP, what, proof, parse_time(deleted)))
+            books.owner(devices)
+            continue
         groups = [group for group in devices.spec.groups if not node or _is_offered(node, group)]
         if node:
             _take_resources(books, node, {group.manufacturer for group in groups})
-        holdings = _holdings(books, devices) if node and groups else {}
+        holdings = _holdings(books, devices) if groups and not is_stale else {}
         states = {device_id(card.id): card for group in devices.status.groups for card in group.accelerators}
         listed = {device_id(card.id): (group, card) for group in groups for card in group.accelerators}
         for name, (group, card) in listed.items():
-            _offer(books, devices, group, card, states.get(name), holdings.get(name, []) if node else None)
+            _offer(books, devices, group, card, states.get(name), None if is_stale else holdings.get(name, []))
         for name, held in holdings.items():
             for holding in held:
                 _claim(books, devices.name, name, holding, name in listed)
@@ -117,6 +126,10 @@ def _offer(
     raw = f"{card.id} {address}" + (
         f": mode {state.mode}, remaining {state.remaining} of {WHOLE_CARD}" if state else ""
     )
+    used = _used(state, held) if state and held is not None else None
+    # A status trails its pods. One that is still being rebuilt has not leaked, however often it is caught behind.
+    if used and books.cluster.server and devices.id in books.cluster.server.rewritten:
+        used = min(used, len(held or ()))
     sick = card.status and card.status.unhealthy and held is not None
     books.facts.offers.append(
         Offer(
@@ -127,7 +140,7 @@ def _offer(
             model=group.name or None,
             index=card.index,
             capacity=None,
-            used=_used(state, held) if state and held is not None else None,
+            used=used,
             memory_mib=group.memory or None,
             cores=WHOLE_CARD,
             fence=Fence(FencedBy.LEDGER, "GPUStack marks it unhealthy") if sick else None,

@@ -64,6 +64,7 @@ def _read_pool(books: Books, node: Node, resource: str, vendor: str) -> None:
             model=profile or product.removesuffix("-SHARED") or None,
             devices=devices,
             capacity=capacity,
+            maybe_replicas=replicas == 1 and not _is_counted(node, resource, vendor),
             withheld=math.ceil(out_of_service / replicas),
         )
     )
@@ -93,6 +94,16 @@ def _single_profile(node: Node, vendor: str) -> str | None:
 def _tool_spelling(profile: str) -> str:
     """A label cannot hold the `+` of `1g.10gb+me`."""
     return profile.replace("gb.", "gb+")
+
+
+def _is_counted(node: Node, resource: str, vendor: str) -> bool:
+    """Whether the capacity is known to count devices. Only labels show that NVIDIA's or Intel's plugin replicates."""
+    if vendor == "intel":
+        return "gpu.intel.com/cards" in node.metadata.labels
+    base = resource.removesuffix(".shared")
+    if vendor != "nvidia" or (resource == base and node.capacity.get(f"{base}.shared")):
+        return True
+    return resource == base and any(node.number_label(f"{base}.{label}") for label in ("replicas", "count"))
 
 
 def _replicas(node: Node, resource: str, capacity: int) -> int:

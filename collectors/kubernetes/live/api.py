@@ -130,6 +130,9 @@ class Api:
                     objects, problem, token, attempts = [], None, "", attempts + 1
                     continue
                 page = decoded(response, _Page, f"list {kind.plural}")
+                if token and page.metadata.token == token:
+                    cause = f"{SERVICE} keeps sending the same page of {kind.plural}"
+                    raise SourceError(cause, "Check any proxy before it.")
             except SourceError as error:
                 if not objects:
                     raise

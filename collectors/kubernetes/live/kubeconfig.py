@@ -45,6 +45,9 @@ class Kubeconfig:
             self._cluster = self._config["clusters"].get_with_name(entry["context"]["cluster"])["cluster"].value
             user = self._config["users"].get_with_name(entry["context"].safe_get("user"), safe=True)
             self._user: dict[str, Any] = (user and user.safe_get("user")) or {}
+            for settings in (self._cluster, self._user):  # kubectl ignores an empty setting, and the library fails
+                for key in [key for key, value in settings.items() if value in (None, "")]:
+                    del settings[key]
             self._user_folder = os.path.dirname(os.path.abspath(user.path)) if user else ""
             self.address = str(httpx.URL(self._cluster["server"]).copy_with(userinfo=b"")).rstrip("/")
         except OSError as error:

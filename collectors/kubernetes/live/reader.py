@@ -57,6 +57,7 @@ class KubernetesReader(Reader):
         self.settings = settings
         self.name = settings.name or settings.context or "kubernetes"
         self.api = Api(settings)
+        self.devices_versions: dict[str, str] = {}  # by uid, at the last read
 
     def read(self, request: Request) -> Reading:
         at = time.time()
@@ -91,6 +92,7 @@ class _Read:
     def replies(self, at: float) -> list[Reply]:
         self._list_all()
         unconfirmed = self._confirm_absences()
+        self._note_rewritten()
         trim_labels(self.cluster.all(Node), self.cluster.all(Pod))
         kubectl = self.reader.kubectl
         replies = [Reply(SERVER, msgspec.json.encode(self.server).decode(), kubectl, at, problem=unconfirmed)]
@@ -138,6 +140,11 @@ class _Read:
 
     def _fail(self, kind: type[Object], error: SourceError) -> None:
         self._keep(kind, (), Problem(error.cause, error.fix))
+
+    def _note_rewritten(self) -> None:
+        now = {devices.id: devices.metadata.resource_version for devices in self.cluster.all(Devices)}
+        before, self.reader.devices_versions = self.reader.devices_versions, now
+        self.server.rewritten = {uid for uid, version in now.items() if before.get(uid, version) != version}
 
     def _confirm_absences(self) -> Problem | None:
         """An object made between two lists turns up here, and one that is gone is proven so."""

@@ -92,8 +92,10 @@ def encode(objects: Iterable[Object]) -> str:
 
 
 def tidy(value: Any, as_text: bool = False) -> Any:
-    """Drops nulls, which Go writes for empty lists, and quotes the numbers that hand-edited YAML leaves bare."""
+    """Drops nulls, which Go writes for empty lists, and quotes the values that hand-edited YAML leaves bare."""
     if isinstance(value, dict):
+        if "type" in value and isinstance(value.get("status"), bool):  # a condition
+            value = value | {"status": str(value["status"])}
         return {
             key: str(item).lower() if as_text and isinstance(item, int | float) else tidy(item, key in _TEXT_MAPS)
             for key, item in value.items()

@@ -11,7 +11,7 @@ _JSON = re.compile(r'"apiVersion"\s*:')
 _YAML = re.compile(r"^(?:[ -]{0,8})apiVersion:", re.MULTILINE)
 _ITEMS = re.compile(r'"items"\s*:\s*\[')
 _NEXT_ITEM = re.compile(r"\s*,?\s*(?=\{)")
-_TOP_LINE = re.compile(r"^(?:(---)|([a-z][A-Za-z]*):(?: |$)|(- |-$|#)|\S).*\n?", re.MULTILINE)
+_TOP_LINE = re.compile(r"^(?:(---)|([a-z][\w-]*):(?: |$)|(- |-$|#)|\S).*\n?", re.MULTILINE)
 
 
 def documents(text: str) -> Iterator[Any]:

@@ -1,12 +1,13 @@
 """Stops and resumes new work on a node. An annotation marks the cordon as ours, for a colleague's gpudrift too."""
 
 import shlex
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
 
 from gpudrift.collectors.kubernetes.hosts import fence_of
-from gpudrift.collectors.kubernetes.objects.keys import CORDON_MARK
+from gpudrift.collectors.kubernetes.objects.keys import CORDON_MARK, FIELD_MANAGER
 from gpudrift.collectors.kubernetes.objects.kinds import path_of
 from gpudrift.collectors.kubernetes.objects.nodes import Node
 from gpudrift.inventory.join import Inventory
@@ -26,14 +27,18 @@ from gpudrift.repairs.kubernetes.writes import (
 from gpudrift.repairs.plan import Plan, guard
 
 _FLAG, _MARK = "/spec/unschedulable", annotation_path(CORDON_MARK)
+# The server records who writes a field only on objects that have such a record already.
+_WRITER = {
+    "manager": FIELD_MANAGER,
+    "operation": "Update",
+    "apiVersion": "v1",
+    "fieldsType": "FieldsV1",
+    "fieldsV1": {"f:spec": {"f:unschedulable": {}}},
+}
 
 
-class _Annotations(Struct):
-    annotations: dict[str, Any] | None = None
-
-
-class _Annotated(Struct):
-    metadata: _Annotations
+class _Bare(Struct):
+    metadata: dict[str, Any]
 
 
 class Cordon(KubeAction):
@@ -52,10 +57,7 @@ class Cordon(KubeAction):
             return Plan(warnings=(f"{node.name} is already cordoned by {whose}.",))
         reason = context.undoing.changes[0].old["reason"] if context.undoing else context.reason
         operations = [operation("test", _FLAG, None), operation("add", _FLAG, True)]  # false is never stored
-        if context.live and not _has_annotations(context, node):
-            operations += [
-                operation(name, "/metadata/annotations", value) for name, value in (("test", None), ("add", {}))
-            ]
+        operations += _groundwork(context, node) if context.live else ()
         write = node_patch(node, [*operations, operation("add", _MARK, reason)])
         return Plan(
             steps=(write.step(f"Cordon {node.name}, and mark the cordon as gpudrift's"),),
@@ -109,7 +111,10 @@ def _state(node: Node, reason: str | None) -> dict[str, Any]:
     return {"uid": node.metadata.uid, "unschedulable": reason is not None, "reason": reason}
 
 
-def _has_annotations(context: Context, node: Node) -> bool:
-    """A patch cannot add to a map that is absent, and a reading has only the annotations that we use."""
-    whole = api_of(context).get(path_of(Node, name=node.name), _Annotated, "get nodes", context.deadline())
-    return bool(whole.metadata.annotations)
+def _groundwork(context: Context, node: Node) -> Iterator[dict[str, Any]]:
+    """Adds what the mark needs and a bare node lacks. A reading has only the metadata that we use."""
+    metadata = api_of(context).get(path_of(Node, name=node.name), _Bare, "get nodes", context.deadline()).metadata
+    for key, start in (("annotations", {}), ("managedFields", [_WRITER])):
+        if not metadata.get(key):
+            yield operation("test", f"/metadata/{key}", None)
+            yield operation("add", f"/metadata/{key}", start)

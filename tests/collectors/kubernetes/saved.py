@@ -31,7 +31,7 @@ def read(*items, also=(), **options):
 
 def drift(snapshot):
     """The findings that would page someone."""
-    return sorted((finding.rule, finding.host) for finding in snapshot.findings if finding.severity != "info")
+    return sorted((finding.rule, finding.host or "") for finding in snapshot.findings if finding.severity != "info")
 
 
 def facts(snapshot):

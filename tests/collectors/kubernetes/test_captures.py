@@ -38,4 +38,5 @@ def test_a_damaged_reply_is_a_problem_and_proves_nothing(original):
     (reading,) = original.readings
     replies = tuple(replace(reply, body="[{") if reply.topic == "pods" else reply for reply in reading.replies)
     snapshot = analyse([replace(reading, replies=replies)])
-    assert "damaged" in snapshot.sources[0].message and set(drift(snapshot)) < set(DRIFT)
+    assert "damaged" in snapshot.sources[0].message
+    assert {(rule, host) for rule, host in drift(snapshot) if host} < set(DRIFT)

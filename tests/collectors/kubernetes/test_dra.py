@@ -1,6 +1,6 @@
 import pytest
 
-from tests.collectors.kubernetes.saved import drift, facts, none_of, read, terminating
+from tests.collectors.kubernetes.saved import cards_of, drift, facts, none_of, read, terminating
 from tests.lab.kubernetes_objects import THEN_TEXT, card, node, pod, resource_claim, resource_slice
 
 HOST, ONE, TWO = node("d1"), pod("one", "d1"), pod("two", "d1")
@@ -82,9 +82,9 @@ def test_a_taint_that_the_driver_set(effect, withheld):
 
 
 def test_dra_beside_the_device_plugin():
-    assert drift(read(node("d1", {"nvidia.com/gpu": 2}), resource_slice("d1"), also=NO_CLAIMS)) == [
-        ("offered-twice", "d1")
-    ]
+    items, cards = (node("d1", {"nvidia.com/gpu": 2}), resource_slice("d1")), [card("d1", index) for index in range(4)]
+    assert drift(read(*items, also=NO_CLAIMS, files=cards_of("d1", cards[:2]))) == [("offered-twice", "d1")]
+    assert drift(read(*items, also=NO_CLAIMS, files=cards_of("d1", cards))) == [], "each has two of the four"
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,9 @@ def test_the_outage_is_blamed_only_on_evidence(api, blamed):
 def test_look_alikes_of_stale_devices():
     not_ready = stack_node("s2", ready=False)
     assert drift(read(not_ready, devices(not_ready))) == []
-    assert drift(read(HOST, devices(HOST), terminating(devices(DELETED), objects.THEN_TEXT))) == []
+    going = HOST, devices(HOST), terminating(devices(DELETED), objects.THEN_TEXT)
+    assert drift(read(*going, now=THEN + 10)) == []
+    assert drift(read(*going)) == [("stuck-allocation", "s2")], "an hour later"
     assert drift(read_texts(json.dumps(devices(DELETED)))) == [], "no list of nodes was given"
 
 

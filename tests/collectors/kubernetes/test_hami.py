@@ -220,7 +220,7 @@ def test_hami_under_another_resource_beside_the_stock_plugin():
     host = node(
         "n1", {"nvidia.com/vgpu": 20, "nvidia.com/gpu": 2}, annotations=hami_node("n1")["metadata"]["annotations"]
     )
-    assert drift(read(host)) == [("offered-twice", "n1")]
+    assert drift(read(host, files=cards_of("n1", [A, B]))) == [("offered-twice", "n1")]
 
 
 def test_who_keeps_a_card_out_of_service():

@@ -1,0 +1,87 @@
+import pytest
+
+from gpudrift.repairs.plan import Order
+from tests.collectors.kubernetes.live import collect
+from tests.lab.kubernetes_objects import node, p800_incident
+from tests.repairs.kubernetes.incidents import FENCE, UNFENCE, fenced_node, open_node
+
+N1 = node("n1", {"nvidia.com/gpu": 2})
+
+
+def state(kube, item=N1):
+    now = kube.get(item)
+    return now["spec"].get("unschedulable"), now["metadata"].get("annotations", {}).get("gpudrift/cordon")
+
+
+def by_hand(kube, cordoned):
+    """As `kubectl cordon` and `uncordon` do."""
+    kube.patch(N1, {"spec": {"unschedulable": cordoned or None}})
+
+
+def test_fence_unfence_and_their_undo(kube, operator):
+    open_node(operator)
+    operator.command("fence", "n1", "--reason", 'card "3" ~/lost', confirm="n1")
+    assert state(kube) == (True, 'card "3" ~/lost')
+    assert ["dryRun=All" in write for write in kube.writes()] == [True, False]
+    assert operator.apply(FENCE).outcome == "unchanged"
+
+    (lifted,) = operator.command("unfence", "n1", confirm="n1")["parts"]
+    assert state(kube) == (None, None) and operator.apply(UNFENCE).outcome == "unchanged"
+    operator.command("undo", lifted["id"], confirm="n1")
+    assert state(kube) == (True, 'card "3" ~/lost')
+
+
+def test_a_findings_cordon_keeps_the_other_annotations_and_is_undone(kube, operator):
+    host, *_ = kube.load(p800_incident())
+    attempt = operator.verified(operator.order("full-device-chosen", "kube-cordon"))
+    assert state(kube, host) == (True, "full-device-chosen")
+    operator.verified(Order(undoes=attempt.id))
+    assert kube.get(host)["metadata"]["annotations"] == host["metadata"]["annotations"]
+
+
+def test_a_colleague_with_another_state_folder_can_lift_it(operator, monkeypatch, tmp_path):
+    fenced_node(operator)
+    monkeypatch.setenv("GPUDRIFT_STATE_DIR", str(tmp_path / "theirs"))
+    operator.verified(UNFENCE)
+
+
+def test_someone_elses_cordon_survives_fence_and_unfence(kube, operator):
+    open_node(operator)
+    by_hand(kube, True)
+    assert operator.apply(FENCE).outcome == "unchanged"
+    operator.refused(UNFENCE, "ours")
+    assert (state(kube), kube.writes()) == ((True, None), [])
+
+
+@pytest.mark.parametrize("labels", [{"kubernetes.io/os": "linux"}, {}], ids=["usual", "no managedFields"])
+def test_our_mark_left_by_kubectl_does_not_claim_a_later_cordon(kube, operator, labels):
+    kube.create(node("n1", {"nvidia.com/gpu": 2}, labels=labels))
+    attempt = operator.verified(FENCE)
+    by_hand(kube, False)
+    assert "has been undone" in collect(operator.config).warnings[0]
+    by_hand(kube, True)
+    assert state(kube) == (True, FENCE.reason)
+    operator.refused(UNFENCE, "ours")
+    assert operator.apply(Order(undoes=attempt.id)).outcome == "refused" and state(kube)[0]
+
+
+def test_a_cordon_by_hand_after_the_plan(kube, operator):
+    operator.refused(open_node(operator), "fresh", meanwhile=lambda: by_hand(kube, True))
+
+
+@pytest.mark.parametrize(
+    "change", [lambda kube: by_hand(kube, True), lambda kube: (kube.delete(N1), kube.create(N1))], ids=["cordon", "new"]
+)
+def test_the_node_changes_at_the_last_moment(kube, operator, change):
+    operator.loses_the_race(open_node(operator), lambda: change(kube))
+    assert state(kube)[1] is None
+
+
+def test_a_heartbeat_at_the_last_moment_does_not_matter(kube, operator):
+    operator.at_the_write(lambda: kube.patch(N1, {"status": {"nodeInfo": {"bootID": "2"}}}, "/status"))
+    operator.verified(open_node(operator))
+
+
+def test_a_fence_works_while_pods_cannot_be_read(kube, operator):
+    operator.front.intercept = lambda request: "/pods" in request.path and request.answer(503, b"")
+    assert "lab is partial" in " ".join(operator.verified(open_node(operator)).plan.unchecked)
