@@ -59,7 +59,11 @@ def _cover_ledger(facts: Facts, placement: Placement, trees: list[Tree], owners:
     answers = placement.answers
     if "providers" not in answers.given and "providers" not in answers.damaged:
         facts.problems.append(Problem("Placement's resource providers were not given", _SAVE_PROVIDERS))
-    if not answers.whole("providers") or answers.damaged & {"consumer", "unknown"}:
+    # Asking for those with a resource leaves out the roots, and every provider that is full.
+    filtered = any(tree.root is None for tree in trees) and not answers.context
+    if filtered:
+        facts.problems.append(Problem("the list of providers was filtered: it lacks their hosts", _SAVE_PROVIDERS))
+    if filtered or not answers.whole("providers") or "consumer" in answers.damaged:
         facts.coverage.append(Coverage((Topic.OFFERS, Topic.CLAIMS), whole=False))
         return
     if trees or answers.inventories or answers.usages or not answers.providers:

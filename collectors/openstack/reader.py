@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from gpudrift.collectors.openstack.fetch import Question
     from gpudrift.collectors.openstack.session import Session
 
-_AT_ONCE = 6
+AT_ONCE = 6
 
 
 class OpenStackReader(Reader):
@@ -67,7 +67,7 @@ class OpenStackReader(Reader):
             questions.about_hosts,
             questions.about_suspects,
         )
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
+        with ThreadPoolExecutor(AT_ONCE) as pool:
             for done, step in enumerate(steps):
                 asked = {(reply.topic, reply.subject) for reply in replies}
                 wanted = dict.fromkeys(step(Reading(self.name, self.kind, tuple(replies))))

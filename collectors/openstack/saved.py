@@ -9,7 +9,7 @@ import msgspec
 from gpudrift.collectors.base import Saved
 from gpudrift.collectors.documents import DocumentError, json_documents
 from gpudrift.collectors.openstack import client_rows, records
-from gpudrift.collectors.openstack.commands import command
+from gpudrift.collectors.openstack.commands import command, narrowing
 from gpudrift.model.errors import InputError
 from gpudrift.model.reading import Problem, Reply
 
@@ -36,7 +36,11 @@ _MARKS = {
 }
 _MARK = re.compile(rf'^[ \t]*(?:[\[{{].*?)?"({"|".join(_MARKS)})"\s*:', re.IGNORECASE | re.MULTILINE)
 _WEAK_MARK = re.compile(r'"(?:server|generation)"\s*:|"name"\s*:\s*"(?:CUSTOM|COMPUTE|OWNER|HW)_|^\s*\[\s*\]\s*$', re.M)
-_TABLE = re.compile(r"^\|.* (?:root_provider_uuid|resource_class|resource_provider|Task State|Server UUID) +\|", re.M)
+_TABLE = re.compile(
+    r"^\|.* (?:root_provider_uuid|resource_class|resource_provider|Task State|Server UUID"
+    r"|name +\| generation|Status +\| Networks|Binary +\| Host) +\|",
+    re.MULTILINE,
+)
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 # By the key that holds the list: its topic, and a field that tells its rows from other programs'.
 _LISTS = {
@@ -47,7 +51,6 @@ _LISTS = {
     "hypervisors": ("hypervisors", "hypervisor_hostname"),
 }
 _PROVIDER_TOPICS = ("inventories", "allocations", "traits")
-_NARROWED = re.compile(r"(?:--|[?&])(?:host|name|node|status|limit|project|project_id|server|user|changes-since)\b[ =]")
 
 Answer = tuple[str, Any, str | None]  # the topic, the body and its subject
 
@@ -127,19 +130,5 @@ def _reply(answer: Answer, saved: Saved) -> Reply:
     except msgspec.ValidationError as error:
         cause = f"the saved OpenStack {topic} are not in the expected form ({error})"
         return Reply(topic, subject=subject, problem=Problem(cause, "Save the detailed list, unedited."))
-    return Reply(
-        topic, records.trimmed(record), command(topic, subject), subject=subject, problem=_narrowed(topic, saved)
-    )
-
-
-def _narrowed(topic: str, saved: Saved) -> Problem | None:
-    """A transcript can show that a list was not meant to be whole."""
-    if (
-        topic == "servers"
-        and re.search(r"server list|/servers", saved.typed)
-        and not re.search("--all|all_tenants", saved.typed)
-    ):
-        return Problem("the servers of only one project were listed", "List them with --all-projects.")
-    if topic in dict(_LISTS.values()) and _NARROWED.search(saved.typed):
-        return Problem(f"the list of {topic} was filtered", "List them again with no filter.")
-    return None
+    problem = narrowing(topic, saved.typed) if topic in dict(_LISTS.values()) else None
+    return Reply(topic, records.trimmed(record), command(topic, subject), subject=subject, problem=problem)

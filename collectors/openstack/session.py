@@ -36,6 +36,7 @@ class Session:
         )
         self._lock = threading.Lock()
         self._signed_in: tuple[str, keystone.Token] | None = None
+        self._failure: tuple[Deadline, SourceError] | None = None
 
     @property
     def identity(self) -> str:
@@ -68,7 +69,14 @@ class Session:
         with self._lock:
             if self._signed_in is None or self._signed_in[0] == expired:
                 self._signed_in = None
-                self._signed_in = self._ask_keystone(deadline)
+                # Once for each read: a password that was changed, tried for every request, would lock the account.
+                if self._failure and self._failure[0] is deadline:
+                    raise SourceError(self._failure[1].cause, self._failure[1].fix)
+                try:
+                    self._signed_in = self._ask_keystone(deadline)
+                except SourceError as error:
+                    self._failure = deadline, error
+                    raise
             return self._signed_in
 
     def _ask_keystone(self, deadline: Deadline) -> tuple[str, keystone.Token]:

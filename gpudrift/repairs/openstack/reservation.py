@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct, to_builtins
 
+from gpudrift.collectors.openstack.devices import PCI_LEDGER, VGPU_LEDGER
 from gpudrift.collectors.openstack.offers import ONE_TIME_USE
 from gpudrift.collectors.openstack.placement import Placement, Stock
 from gpudrift.inventory.join import Inventory
@@ -17,8 +18,8 @@ from gpudrift.repairs.openstack.base import OpenStackAction, placement_in, put_e
 from gpudrift.repairs.plan import Change, Guard, Plan, Step, guard
 
 _HOLDS = {
-    True: "Only while the card is missing. Once nova-compute sees it again, it resets `reserved` within 6 minutes.",
-    False: "Yes, provided that the scheduler has [filter_scheduler] pci_in_placement on.",
+    VGPU_LEDGER: "Only while the card is missing. Once nova-compute sees it, it resets `reserved` within 6 minutes.",
+    PCI_LEDGER: "Yes, provided that the scheduler has [filter_scheduler] pci_in_placement on.",
 }
 _IN_USE = "Before Placement 14, a server cannot be migrated off a provider that is reserved."
 
@@ -64,22 +65,23 @@ class Reserve(_Reservation):
         placement = placement_in(context)
         if context.undoing:
             names = {name for change in context.undoing.changes for name in change.saved["offers"]}
-            seats = []
         else:
             assert context.finding
-            seats = _fenceable(context.finding, context.snapshot.inventory)
-            names = {seat.offer.id for seat in seats}
-        changes = []
+            names = {seat.offer.id for seat in _fenceable(context.finding, context.snapshot.inventory)}
+        changes, chosen = [], []
         for stocks in _by_provider(placement, context.host, names):
+            chosen += stocks
             current = _current(context, stocks)
             classes = current.inventories.keys() & {stock.resource_class for stock in stocks}
             changes.append(_change(stocks, current, {name: current.inventories[name].total for name in classes}))
-        holders = sum(len(seat.claims) for seat in seats)
+        changes = [change for change in changes if change.old != change.new]
+        holders = sum(any(holding.stock in chosen for holding in held) for held in placement.holdings.values())
+        untouched = (f"{count(holders, 'present holder')}: untouched.",) if holders else ()
         return Plan(
             steps=tuple(Step(f"Reserve all of {each.record}", request_line(*_request(each))) for each in changes),
-            changes=tuple(change for change in changes if change.old != change.new),
-            affected=(f"No new server gets the device. The {count(holders, 'holder')} it has now are untouched.",),
-            holds=" ".join(dict.fromkeys(_HOLDS[seat.offer.mediated] for seat in seats)),
+            changes=tuple(changes),
+            affected=("No new server gets the device.", *untouched),
+            holds=" ".join(dict.fromkeys(_HOLDS[stock.ledger] for stock in chosen)),
             undo="Puts the earlier `reserved` back.",
             warnings=(_IN_USE,) if holders else (),
         )
@@ -92,6 +94,7 @@ class Unreserve(_Reservation):
     name = "placement-unfence"
     title = "Lift the reservation that gpudrift made in Placement"
     effect = Effect.UNFENCE
+    undone_by = "placement-fence"
     overrides = ("provider-changed",)
 
     def fits(self, finding: Finding, inventory: Inventory) -> bool:
@@ -119,6 +122,7 @@ class Unreserve(_Reservation):
             guards=tuple(guards),
             affected=("New servers can get the device again.",),
             holds="Yes.",
+            undo="Reserves the device again.",
             warnings=() if changes else (f"No reservation that gpudrift made is left on {context.host}.",),
         )
 

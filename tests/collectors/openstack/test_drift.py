@@ -189,6 +189,19 @@ def test_passthrough_outside_placement_has_unknown_addresses(sketch):
     assert "addresses unknown" in snapshot.sources[0].notes[0]
 
 
+def test_libvirt_says_which_card_a_server_outside_placement_has(sketch):
+    sketch.host()
+    sketch.server("old-style", specs=A100)
+    sketch.write(f"hosts/{HOST}/lspci.txt", LSPCI)
+    device = "<hostdev type='pci'><source><address domain='0' bus='0x3b' slot='0' function='0'/></source></hostdev>"
+    named = f"<name>instance-00000001</name><uuid>{uuid_of('old-style')}</uuid>"
+    sketch.write(f"hosts/{HOST}/domain.xml", f"<domain type='kvm' id='1'>{named}<devices>{device}</devices></domain>")
+    snapshot = sketch.report()
+    (gpu,) = snapshot.gpus()
+    assert quiet(snapshot)
+    assert (gpu.address, gpu.processes[0].chain) == ("0000:3b:00.0", ("VM old-style",))
+
+
 def test_a_provider_whose_card_is_gone_is_a_ghost(sketch, card):
     sketch.pci()
     sketch.write(f"hosts/{HOST}/lspci.txt", LSPCI)

@@ -6,10 +6,12 @@ from contextlib import ExitStack
 import pytest
 
 from tests.lab.openstack.configuration import A100, HOSTS
+from tests.lab.openstack.fixtures import ON_THE_LAB
 from tests.lab.openstack.proxy import proxy
 from tests.lab.openstack.site import alarms
 from tests.lab.servers import free_port
 
+pytestmark = ON_THE_LAB
 GPU01, GPU02 = HOSTS
 
 
@@ -90,6 +92,21 @@ def test_an_expired_token_is_replaced(site, proxies):
     proxies["compute"].interfere = expire_the_first
     assert site.report().complete
     assert len(set(tokens)) == 2
+
+
+def test_a_password_that_stops_working_is_tried_once_in_a_read(cloud, site, proxies):
+    with proxy(cloud.services.auth_url.removesuffix("/v3")) as keystone:
+        entry = cloud.clouds_entry(compute_endpoint_override=proxies["compute"].url)
+        entry["auth"]["auth_url"] = keystone.url
+        site.configure(entry)
+        keystone.interfere = lambda exchange: len(keystone.paths) > 1 and exchange.answer(401, b"{}")
+        proxies["compute"].interfere = FAULTS["HTTP 401"]
+        with site.session() as session:
+            snapshot = session.collect()
+            assert (snapshot.findings, len(keystone.paths)) == ((), 2)
+            assert "Keystone refused the credentials" in snapshot.sources[0].message
+            keystone.interfere = proxies["compute"].interfere = None
+            assert session.collect().complete
 
 
 def test_only_a_provider_in_use_costs_a_request(cloud, site, proxies):

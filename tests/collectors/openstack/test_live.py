@@ -9,9 +9,10 @@ from gpudrift.model.identifiers import parse_address
 from gpudrift.state.capture import load_capture
 from tests.harness import gpudrift, gpudrift_json
 from tests.lab.openstack.configuration import A100, H100, HOSTS, PASSWORD, VGPU_CARDS
+from tests.lab.openstack.fixtures import ON_THE_LAB
 from tests.lab.openstack.site import alarms
-from tests.lab.servers import wait_until
 
+pytestmark = ON_THE_LAB
 GPU01, GPU02 = HOSTS
 
 
@@ -21,7 +22,8 @@ def test_a_busy_cloud_has_no_drift_until_its_allocations_are_damaged(cloud, site
     cloud.act(servers["stopped"], "os-stop", "SHUTOFF")
     cloud.act(servers["shelved"], "shelve", "SHELVED_OFFLOADED")
     cloud.act(servers["moving"], "migrate", "VERIFY_RESIZE")
-    wait_until(lambda: cloud.inventory(cloud.pci_provider(GPU01, H100))["reserved"], "the one-time-use card's fence")
+    cloud.sync()
+    assert cloud.inventory(cloud.pci_provider(GPU01, H100))["reserved"], "Nova fences a one-time-use card"
     site.probe(GPU01, passed_through={servers["a100"]: [A100], servers["h100"]: [H100]})
     snapshot = site.report()
     assert (alarms(snapshot), snapshot.complete) == ([], True)
@@ -60,6 +62,7 @@ def test_reports_raise_no_alarm_while_servers_come_move_and_go(cloud, site):
         for flavor in ("vgpu", "a100"):
             server = cloud.boot("churn", flavor, GPU01)
             cloud.act(server, "migrate", "VERIFY_RESIZE")
+            cloud.sync()
             cloud.act(server, "confirmResize", "ACTIVE")
             cloud.delete(server)
 
@@ -162,7 +165,9 @@ def test_a_type_change_under_a_running_server(cloud, site):
     truth = cloud.hardware()[GPU01]
     card = parse_address(truth["mdevs"][truth["guests"][server][0]]["parent"])
     with cloud.vgpu_type("nvidia-231"):
+        totals = [cloud.inventory(cloud.vgpu_provider(host, VGPU_CARDS[0]))["total"] for host in HOSTS]
+        assert totals == [4, 8], "only the host with the server should be stuck at the old type's total"
         site.probe(GPU01)
-        (finding,) = [each for each in site.report().findings if each.host == GPU01]
+        (finding,) = site.report().findings
     assert (finding.rule, finding.actions, card in finding.devices) == ("layout-mismatch", ("nova-disable",), True)
     assert all(word in finding.summary for word in ("nvidia-231", "nvidia-232", "VM desk"))

@@ -88,11 +88,36 @@ def test_a_consumers_own_record_overrides_its_providers(sketch):
     assert alarms(report_of(transcript(sketch, outputs))) == []
 
 
-@pytest.mark.parametrize("typed", ["server list --long", "server list --all-projects --long --host hv1"])
-def test_a_narrowed_list_of_servers_is_partial(sketch, typed):
-    outputs = {typed if key.startswith("server list") else key: out for key, out in TRANSCRIPT.items()}
+@pytest.mark.parametrize(
+    ("options", "whole"),
+    [
+        ("--long", False),
+        ("--all-projects --long --host hv1", False),
+        ("--all-projects --long --flavor=vgpu", False),
+        ("--all-projects --long --limit 10", False),
+        ("--all-projects --long --limit -1 --os-cloud prod --no-name-lookup", True),
+    ],
+)
+def test_a_narrowed_list_of_servers_is_partial(sketch, options, whole):
+    outputs = {f"server list {options}" if "server list" in key else key: out for key, out in TRANSCRIPT.items()}
     snapshot = report_of(transcript(sketch, outputs))
-    assert (alarms(snapshot), snapshot.sources[0].status) == ([], "partial")
+    assert (alarms(snapshot), snapshot.complete) == (LEAK * whole, whole)
+
+
+@pytest.mark.parametrize(("query", "whole"), [("all_tenants=1", True), ("all_tenants=1&tenant_id=x", False)])
+def test_a_query_can_narrow_a_list_too(leaking, query, whole):
+    typed = f"$ curl --silent --header \"X-Auth-Token: $T\" '$NOVA/servers/detail?{query}' | jq --indent 1"
+    leaking.write("servers.json", f"{typed}\n{json.dumps({'servers': leaking.lists['servers']})}")
+    assert alarms(report_of(leaking.folder)) == LEAK * whole
+
+
+def test_providers_listed_by_a_resource_hide_the_full_ones(sketch):
+    sketch.host()
+    sketch.vgpu()
+    sketch.server("desk", on=sketch.vgpu(address="0000:d8:00.0", total=1))
+    sketch.providers = sketch.providers[1:2]
+    snapshot = sketch.report()
+    assert (alarms(snapshot), "was filtered" in snapshot.sources[0].message) == ([], True)
 
 
 def test_servers_listed_without_their_hosts_are_partial(leaking):
@@ -145,10 +170,9 @@ def test_an_answer_that_does_not_name_its_provider_says_where_to_put_it(sketch):
         report_of(path)
 
 
-def test_the_clients_table_is_refused_by_name(sketch):
-    path = sketch.write(
-        "stock.txt", "+----------------+-------+\n| resource_class | total |\n+----------------+-------+\n"
-    )
+@pytest.mark.parametrize("titles", ["resource_class | total", "uuid | name | generation", "ID | Status | Networks"])
+def test_the_clients_table_is_refused_by_name(sketch, titles):
+    path = sketch.write("stock.txt", f"+----+----+\n| {titles} |\n+----+----+\n")
     with pytest.raises(InputError, match="-f json"):
         report_of(path)
 

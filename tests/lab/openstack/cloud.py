@@ -132,6 +132,10 @@ class Cloud:
         staged.write_text(json.dumps(hardware))
         os.replace(staged, self.services.folder / "hardware.json")
 
+    def sync(self):
+        """Runs what nova-compute runs every minute. Left to itself it would only race with the tests."""
+        self._client.post(self.services.urls["compute"].replace("/v2.1", "/lab/sync")).raise_for_status()
+
     def writes(self):
         """How many requests from gpudrift could have changed something in Placement or Nova."""
         log = self.services.folder / "gpudrift-writes.log"
@@ -154,16 +158,16 @@ class Cloud:
 
     @contextmanager
     def vgpu_type(self, name):
-        """Restarts Nova with another type in nova.conf."""
+        """Has Nova take another type from nova.conf."""
         conf = self.services.folder / "nova.conf"
         original = conf.read_text()
         try:
             conf.write_text(original.replace("nvidia-232", name))
-            self.services.start("nova")
+            self.sync()
             yield
         finally:
             conf.write_text(original)
-            self.services.start("nova")
+            self.sync()
 
     @contextmanager
     def card_pulled(self, host, address):
@@ -198,6 +202,7 @@ class Cloud:
             self._empty(provider)
             if name not in HOSTS and self.inventory(provider)["reserved"]:
                 self.change_inventory(provider, reserved=0)
+                self.sync()
         for host in HOSTS:
             if self.service(host)["status"] != "enabled":
                 self.set_service(host, status="enabled")

@@ -44,10 +44,8 @@ my_ip = 127.0.0.1
 state_path = {folder}
 transport_url = fake:/
 compute_driver = fake.LabDriver
-# Shortened from 60 s, and the cache below from 300 s, so that Nova soon notices an edit in Placement.
-update_resources_interval = 3
-[compute]
-resource_provider_association_refresh = 6
+# So that no service counts as down on a busy machine.
+service_down_time = 86400
 [oslo_concurrency]
 lock_path = {folder}
 {database("api_database", "nova_api")}

@@ -3,6 +3,7 @@
 Keystone, Placement and Nova (API, conductor, scheduler, two computes) are the real
 code. Stand-ins: Glance, Neutron, the message bus and the hypervisor. The vGPU inventory
 and mdev choice run Nova's libvirt-driver logic over DIR/hardware.json (re-read each time).
+POST /lab/sync runs each compute's periodic sync, with nova.conf read again and its cache of Placement expired.
 """
 
 import json
@@ -43,12 +44,13 @@ def start_nova():
     from nova.wsgi.osapi_compute import application  # first: it picks the threading backend
 
     # isort: split
-    from nova import service
+    from nova import context, service
     from nova.compute import manager, power_state, rpcapi
     from nova.image import glance
     from nova.network import neutron
     from nova.virt import fake
     from nova.virt.libvirt.driver import LibvirtDriver
+    from oslo_config import cfg
     from sqlalchemy import Engine, event
 
     # SQLite fails at once when two reading transactions both start to write; autocommit waits.
@@ -158,22 +160,37 @@ def start_nova():
             self.gpus._update_provider_tree_for_vgpu(provider_tree, nodename, allocations)
             self.gpus.provider_tree = provider_tree
 
-        def spawn(self, context, instance, image_meta, files, password, allocations, *a, **k):
+        def spawn(self, ctx, instance, image_meta, files, password, allocations, *a, **k):
             with LOCK:
                 mdevs = self.gpus._allocate_mdevs(allocations or {}) or []
                 hardware(lambda h: h[self._host]["guests"].update({instance.uuid: mdevs}))
-            super().spawn(context, instance, image_meta, files, password, allocations, *a, **k)
+            super().spawn(ctx, instance, image_meta, files, password, allocations, *a, **k)
 
-        def destroy(self, context, instance, *a, **k):
+        def destroy(self, ctx, instance, *a, **k):
             hardware(lambda h: h[self._host]["guests"].pop(instance.uuid, None))
-            super().destroy(context, instance, *a, **k)
+            super().destroy(ctx, instance, *a, **k)
 
     fake.LabDriver = LabDriver
     roles = [("nova-conductor", "ctl"), ("nova-scheduler", "ctl")]
+    computes = []
     for binary, host in roles + [("nova-compute", h) for h in hardware()]:
         alt = rpcapi.RPC_TOPIC_ALT if binary == "nova-compute" else None
-        service.Service.create(host=host, binary=binary, topic_alt=alt, periodic_fuzzy_delay=1).start()
-    return application
+        started = service.Service.create(host=host, binary=binary, topic_alt=alt, periodic_enable=False)
+        started.start()
+        computes += [started.manager] if alt else []
+
+    def with_sync(environ, start_response):
+        if environ["PATH_INFO"] != "/lab/sync":
+            return application(environ, start_response)
+        cfg.CONF.reload_config_files()
+        for compute in computes:
+            compute.driver.gpus = Gpus(compute.host)
+            compute.reportclient.clear_provider_cache()
+            compute.update_available_resource(context.get_admin_context())
+        start_response("204 No Content", [])
+        return []
+
+    return with_sync
 
 
 def counting_writes(application):

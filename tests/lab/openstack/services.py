@@ -31,7 +31,6 @@ class Services(ExitStack):
             "placement": f"http://127.0.0.1:{self.ports['placement']}",
             "compute": f"http://127.0.0.1:{self.ports['nova']}/v2.1",
         }
-        self._running = {name: self.enter_context(ExitStack()) for name in self.ports}
         self._environment = clean_environment(folder) | {
             f"OS_{name.upper()}_CONFIG_DIR": os.fspath(folder) for name in self.ports
         }
@@ -51,11 +50,9 @@ class Services(ExitStack):
         self.manage("nova", "cell_v2", "discover_hosts")
 
     def start(self, name):
-        """Starts a service, or starts it again, and waits until it answers."""
-        self._running[name].close()
         log = self.folder / f"{name}.log"
         argv = [VENV / "bin/python", "-P", Path(__file__).with_name("serve.py"), name, self.ports[name], self.folder]
-        process = self._running[name].enter_context(servers.running(argv, log, env=self._environment))
+        process = self.enter_context(servers.running(argv, log, env=self._environment))
 
         def answers():
             assert process.poll() is None, log.read_text()[-3000:]

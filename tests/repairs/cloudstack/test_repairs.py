@@ -6,6 +6,7 @@ import pytest
 
 from gpudrift.repairs import executor
 from gpudrift.repairs.cloudstack import api, sql
+from gpudrift.repairs.cloudstack.actions import ACTIONS
 from gpudrift.repairs.plan import Order
 from tests.harness import gpudrift_json
 from tests.lab.cloudstack_kvm import run_vm
@@ -53,27 +54,34 @@ def test_the_whole_cure_of_a_reset(operator, cloud, kvm, management):
     assert management.writes == ["discoverGpuDevices"]
 
 
-@pytest.mark.parametrize(
-    ("action", "rule"),
-    [
-        ("fence", "free-but-in-use"),
-        ("restore", "free-but-in-use"),
-        ("rediscover", "free-but-in-use"),
-        ("release", "leaked-allocation"),
-    ],
-)
-def test_no_action_writes_unless_every_guard_holds(operator, cloud, kvm, management, action, rule):
+@pytest.mark.parametrize("action", ACTIONS, ids=lambda action: action.name)
+def test_each_action_is_guarded_applied_and_undone(operator, cloud, kvm, management, action):
+    name = action.name.removeprefix("cloudstack-")
+    rule, damage = {
+        "fence": ("free-but-in-use", cloud.lose_allocation),
+        "restore": ("free-but-in-use", cloud.lose_allocation),
+        "rediscover": ("free-but-in-use", cloud.lose_allocation),
+        "release": ("leaked-allocation", cloud.leak),
+        "unfence": ("withheld-device", lambda: operator.verified(FENCE_HOST)),
+    }[name]
     operator.use(cloud.config("repairer", **management.settings()), kvm.table())
     fix_discovery(kvm, management)
-    cloud.lose_allocation()
-    cloud.leak()
-    assert_guarded(operator.config, operator.order(action, rule), lambda: (rows(cloud), management.writes))
+    damage()
+    before, order = rows(cloud), operator.order(name, rule)
+    assert_guarded(operator.config, order, lambda: (rows(cloud), list(management.writes)))
+    attempt = operator.on_the_command_line(order, HOST)
+    assert rows(cloud) != before
+    if name == "fence":
+        kvm.remove_domain("i-2-7-VM")  # a Free row is never offered again while a domain has it
+    if action.undone_by:
+        operator.on_the_command_line(Order(undoes=attempt, overrides=("in-use",) * (name == "restore")), HOST)
+        assert rows(cloud) == before
 
 
 def test_fence_and_unfence_are_guarded_whichever_way_they_write(any_way, cloud, management):
-    assert_guarded(any_way.config, FENCE_HOST, lambda: (rows(cloud), management.writes))
+    assert_guarded(any_way.config, FENCE_HOST, lambda: (rows(cloud), list(management.writes)))
     any_way.verified(FENCE_HOST)
-    assert_guarded(any_way.config, UNFENCE_HOST, lambda: (rows(cloud), management.writes))
+    assert_guarded(any_way.config, UNFENCE_HOST, lambda: (rows(cloud), list(management.writes)))
 
 
 def test_a_host_fence_shows_as_ours_and_spares_someone_elses(any_way, cloud, management):

@@ -1,39 +1,25 @@
 import pytest
 
 from gpudrift.repairs.plan import Order
+from tests.lab.openstack.configuration import HOSTS
 from tests.lab.openstack.fixtures import cloud, site
-from tests.repairs.guarded import plan_for
+from tests.repairs.operating import Operator
 
-__all__ = ["cloud", "operator", "site"]
+__all__ = ["cloud", "site"]
 
 
-class Operator:
-    """Each call is a run of its own, as from the command line."""
-
+class OpenStackOperator(Operator):
     def __init__(self, site):
+        super().__init__(site.config)
         self.site = site
-
-    def finding(self, rule, host):
-        (finding,) = [each for each in self.site.report().findings if (each.rule, each.host) == (rule, host)]
-        return finding
 
     def order(self, rule, host, action, **more):
         return Order(action=action, finding=self.finding(rule, host).id, **more)
 
-    def apply(self, order, meanwhile=lambda: None):
-        with self.site.session() as session:
-            snapshot, executor = session.collect(), session.executor()
-            plan = plan_for(executor, snapshot, order)
-            meanwhile()
-            return executor.apply(snapshot, plan, plan.target)
-
-    def verified(self, order):
-        attempt = self.apply(order)
-        assert attempt.outcome == "verified", attempt.message
-        return attempt
-
-    def undo(self, attempt):
-        return self.verified(Order(undoes=attempt.id))
+    def ghost_order(self, address, action="placement-fence"):
+        """For a passthrough card of the first host that the probe no longer finds on the bus."""
+        (self.site.probe(HOSTS[0]).root / "sys/bus/pci/devices" / address).unlink()
+        return self.order("ghost-device", HOSTS[0], action)
 
     def refused(self, order, by, meanwhile=lambda: None):
         before = self.site.cloud.writes()
@@ -45,4 +31,4 @@ class Operator:
 
 @pytest.fixture
 def operator(site):
-    return Operator(site)
+    return OpenStackOperator(site)

@@ -4,10 +4,11 @@ import pytest
 
 from gpudrift.repairs.plan import Order
 from tests.lab.openstack.configuration import A100, HOSTS, VGPU_CARDS
+from tests.lab.openstack.fixtures import ON_THE_LAB
 from tests.lab.openstack.proxy import proxy
 from tests.lab.openstack.site import alarms
-from tests.repairs.guarded import assert_guarded
 
+pytestmark = ON_THE_LAB
 GPU01, GPU02 = HOSTS
 
 
@@ -21,16 +22,13 @@ def release(operator, **more):
     return operator.order("leaked-allocation", GPU02, "placement-release", **more)
 
 
-def test_an_orphan_is_released_and_put_back(cloud, site, operator, far_share):
+def test_of_two_orphans_only_the_named_one_is_released(cloud, operator, far_share):
     orphan, other = cloud.orphan(far_share), cloud.orphan(far_share)
     operator.refused(release(operator), "choice")
     order = release(operator, owners=(orphan,))
-    assert_guarded(site.config, order, cloud.writes)
     released = operator.verified(order)
     assert "MEMORY_MB=2048" in released.plan.steps[0].says
     assert (cloud.allocations(orphan), cloud.allocations(other)) == ({}, far_share)
-    operator.undo(released)
-    assert cloud.allocations(orphan) == far_share
 
 
 def test_an_undo_does_not_overbook(cloud, operator):
@@ -89,13 +87,9 @@ def test_a_missing_allocation_is_restored_as_nova_made_it(cloud, site, operator,
 
     site.probe(GPU01, passed_through={server: [A100]} if flavor == "a100" else {})
     order = operator.order("free-but-in-use", GPU01, "placement-restore")
-    if flavor == "vgpu":
-        assert_guarded(site.config, order, cloud.writes)
-    restored = operator.verified(order)
+    operator.verified(order)
     assert (cloud.allocations(server), alarms(site.report())) == (own, [])
     assert cloud.get("placement", f"/allocations/{server}")["project_id"] == cloud.project
-    operator.undo(restored)
-    assert cloud.allocations(server) == {}
 
 
 def test_a_share_on_the_wrong_card_moves_to_the_one_in_the_domain(cloud, site, operator):

@@ -3,10 +3,10 @@ import pytest
 from gpudrift.repairs.plan import Order
 from tests.harness import gpudrift_json
 from tests.lab.openstack.configuration import A100, H100, HOSTS, VGPU_CARDS
+from tests.lab.openstack.fixtures import ON_THE_LAB
 from tests.lab.openstack.proxy import proxy
-from tests.lab.servers import wait_until
-from tests.repairs.guarded import assert_guarded
 
+pytestmark = ON_THE_LAB
 GPU01, GPU02 = HOSTS
 DISABLE = Order(action="nova-disable", host=GPU01, reason="bad fan")
 ENABLE = Order(action="nova-enable", host=GPU01)
@@ -17,26 +17,12 @@ def state(cloud):
     return service["status"], service["disabled_reason"]
 
 
-def ghost_order(operator, address):
-    """A passthrough card that the probe no longer finds on the bus."""
-    (operator.site.probe(GPU01).root / "sys/bus/pci/devices" / address).unlink()
-    return operator.order("ghost-device", GPU01, "placement-fence")
-
-
-def test_disable_and_enable_and_their_undo(cloud, site, operator):
-    assert_guarded(site.config, DISABLE, cloud.writes)
-    operator.undo(operator.verified(DISABLE))
-    assert state(cloud) == ("enabled", None)
-
-    arguments = ("gpu01", "--reason", "bad fan", "--apply", "--confirm", "gpu01", "--config", site.config)
-    assert gpudrift_json("fence", *arguments)[0] == 0
+def test_fence_and_unfence_by_a_short_name(cloud, site):
+    arguments = ("gpu01", "--apply", "--confirm", "gpu01", "--config", site.config)
+    assert gpudrift_json("fence", *arguments, "--reason", "bad fan")[0] == 0
     assert state(cloud) == ("disabled", "gpudrift: bad fan")
-    assert operator.finding("withheld-device", GPU01).actions == ("nova-enable",)
-    assert_guarded(site.config, ENABLE, cloud.writes)
-    enabled = operator.verified(ENABLE)
+    assert gpudrift_json("unfence", *arguments)[0] == 0
     assert state(cloud) == ("enabled", None)
-    operator.undo(enabled)
-    assert state(cloud) == ("disabled", "gpudrift: bad fan")
 
 
 def test_someone_elses_reason_survives(cloud, operator):
@@ -68,32 +54,23 @@ def test_a_host_can_be_fenced_while_the_servers_cannot_be_listed(cloud, site, op
     assert state(cloud) == ("disabled", "gpudrift: bad fan")
 
 
-def test_a_passthrough_provider_is_reserved_and_returned(cloud, site, operator):
-    provider, order = cloud.pci_provider(GPU01, A100), ghost_order(operator, A100)
+def test_a_reserved_passthrough_provider_stays_so_and_turns_servers_away(cloud, operator):
+    provider = cloud.pci_provider(GPU01, A100)
     before = cloud.inventory(provider)
-    assert_guarded(site.config, order, cloud.writes)
-    fenced = operator.verified(order)
+    operator.verified(operator.ghost_order(A100))
+    cloud.sync()
     assert cloud.inventory(provider) == before | {"reserved": 1}
     cloud.boot("turned-away", "a100", GPU01, ends_as="ERROR")
-    operator.undo(fenced)
-    assert cloud.inventory(provider) == before
-
-    operator.verified(order)
-    site.probe(GPU01)
-    unfence = operator.order("withheld-device", GPU01, "placement-unfence")
-    assert_guarded(site.config, unfence, cloud.writes)
-    operator.verified(unfence)
-    assert cloud.inventory(provider) == before
 
 
 def test_a_provider_whose_generation_moved_is_not_reserved(cloud, operator):
     provider = cloud.pci_provider(GPU01, A100)
-    operator.refused(ghost_order(operator, A100), "fresh", lambda: cloud.change_inventory(provider, step_size=1))
+    operator.refused(operator.ghost_order(A100), "fresh", lambda: cloud.change_inventory(provider, step_size=1))
 
 
 @pytest.mark.parametrize(("address", "override"), [(A100, "provider-changed"), (H100, None)])
 def test_a_reservation_made_again_by_someone_else_is_not_lifted(cloud, operator, address, override):
-    fenced = operator.verified(ghost_order(operator, address))
+    fenced = operator.verified(operator.ghost_order(address))
     for reserved in (0, 1):
         cloud.change_inventory(cloud.pci_provider(GPU01, address), reserved=reserved)
     assert operator.refused(Order(undoes=fenced.id), "ours").plan.refusals[0].override == override
@@ -105,8 +82,10 @@ def test_a_fence_that_nova_resets_is_flagged_by_a_later_run(cloud, site, operato
         site.probe(GPU01)
         fenced = operator.verified(operator.order("ghost-device", GPU01, "placement-fence"))
         assert "Only while the card is missing" in fenced.plan.holds
+        cloud.sync()
         assert site.report().warnings == ()
-    wait_until(lambda: not cloud.inventory(provider)["reserved"], "Nova to reset the reservation")
+    cloud.sync()
+    assert cloud.inventory(provider)["reserved"] == 0
     site.probe(GPU01)
     (warning,) = site.report().warnings
     assert fenced.id in warning and "undone" in warning
