@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal
 
 from msgspec import Struct
@@ -66,23 +67,28 @@ def _minors(files: str) -> tuple[int | None, ...]:
 
 class SlotMap:
     def __init__(self, lines: Sequence[Line]) -> None:
-        self._everywhere = [line for line in lines if not line.nodes]
+        self._everywhere = tuple(line for line in lines if not line.nodes)
         self._by_node: dict[str, list[Line]] = {}
         for line in lines:
             for node in expand(line.nodes):
                 self._by_node.setdefault(node, []).append(line)
 
-    def of(self, node: str, types: Sequence[str | None], devices: int) -> tuple[Order | None, tuple[int, ...]]:
+    def of(self, node: str, types: tuple[str | None, ...], devices: int) -> tuple[Order | None, tuple[int, ...]]:
         """The order of the node's indexes, or else the minor number of each; neither if they are not known."""
-        own = self._by_node.get(node, [])
-        if listed := [line for line in own if line.listed]:
-            return None, _if_whole(listed[-1:], devices)
-        lines = self._everywhere + own
-        detector = next((line.autodetect for line in reversed(lines) if line.autodetect), "off")
-        if detector != "off":
-            return _ORDERS.get(detector), ()
-        ranks = {(model or "").lower(): rank for rank, model in enumerate(types)}  # slurm.conf's order of types
-        return None, _if_whole(sorted(lines, key=lambda line: ranks.get((line.type or "").lower(), 0)), devices)
+        return _mapping((*self._everywhere, *self._by_node.get(node, ())), types, devices)
+
+
+@lru_cache(maxsize=256)
+def _mapping(
+    lines: tuple[Line, ...], types: tuple[str | None, ...], devices: int
+) -> tuple[Order | None, tuple[int, ...]]:
+    if listed := [line for line in lines if line.listed]:
+        return None, _if_whole(listed[-1:], devices)
+    detector = next((line.autodetect for line in reversed(lines) if line.autodetect), "off")
+    if detector != "off":
+        return _ORDERS.get(detector), ()
+    ranks = {(model or "").lower(): rank for rank, model in enumerate(types)}  # slurm.conf's order of types
+    return None, _if_whole(sorted(lines, key=lambda line: ranks.get((line.type or "").lower(), 0)), devices)
 
 
 def _if_whole(lines: Sequence[Line], devices: int) -> tuple[int, ...]:

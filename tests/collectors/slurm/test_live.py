@@ -30,13 +30,15 @@ def busy():
                 "-p secret --gres=gpu:1",
                 "-w g003 --gres=mps:50",
                 "-w g003 --gres=gpu:1g.5gb:1",
-                f"-w g004 --gres=shard:3 --comment={SECRET} -o {lab.folder}/work/{SECRET}.out",
                 "-w g004 --gres=gpu:1 --array=0-1",
             )
         ]
         for each in submitted[:-1]:
             lab.await_job(each, "RUNNING")
         lab.await_job(f"{submitted[-1]}_1", "RUNNING")
+        # Last, since this version gives a GPU whole although shards are on it.
+        secrets = (f"--comment={SECRET}", "-o", f"{lab.folder}/work/{SECRET}.out")
+        lab.submit("-J", "shards", "-w", "g004", "--gres=shard:3", *secrets)
         lab.run("scontrol", "suspend", submitted[1])
         lab.submit("-w", "g001", "--gres=gpu:4", state="PENDING")
         lab.run("scontrol", "update", "NodeName=g003", "State=DRAIN", "Reason=g003 has a loud fan")
@@ -160,7 +162,16 @@ def test_a_capture_replays_and_holds_no_secret(busy, home, anonymize):
     assert [name in kept for name in ("g001", "g003", "payroll")] == [not anonymize] * 3
 
 
+def test_a_gpu_given_whole_while_shards_are_on_it(busy):
+    whole = busy.submit("-w", "g004", "--gres=gpu:6")
+    found = drift(live(conf=str(busy.conf)))
+    busy.cancel(whole)
+    assert found == [("double-booked", "g004", 1), *LEAK]
+
+
 def test_real_churn_raises_nothing_and_the_leak_still_shows(busy):
+    busy.run("scancel", "-n", "shards")  # or the churn would really double-book their GPU
+    wait_until(lambda: not busy.run("squeue", "-h", "-n", "shards"), "the shards to be free")
     stop = threading.Event()
 
     def churn():
