@@ -12,6 +12,7 @@ from textual.filter import LineFilter
 
 from gpudrift.tui.ascii import Ascii
 from gpudrift.tui.commands import Commands
+from gpudrift.tui.driver import Driver
 from gpudrift.tui.feed import Feed
 from gpudrift.tui.screens.main import MainScreen
 from gpudrift.tui.screens.typing import TypingScreen
@@ -28,7 +29,7 @@ class Console(App[str]):
 
     def __init__(self, link: Link, every: float, ascii_only: bool = False) -> None:
         theme = starting_theme(os.environ)
-        super().__init__(ansi_color=True if theme == COLOURLESS else None)
+        super().__init__(Driver, ansi_color=True if theme == COLOURLESS else None)
         self.animation_level = "none"
         self._ascii = [Ascii()] if ascii_only else []
         self.link = link

@@ -7,7 +7,7 @@ from textual.types import IgnoreReturnCallbackType
 
 from gpudrift.tui.keys import KEYS, Key
 
-_OFFERED = {f"{key.does}  ({key.shown})": key for key in KEYS.values() if key.shown != ":"}
+_OFFERED = {f"{key.shown:<11}{key.does}": key for key in KEYS.values() if key.shown != ":"}
 
 
 class Commands(Provider):

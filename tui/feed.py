@@ -46,6 +46,9 @@ class Feed:
         if self._watched and self.reading is not None:
             self.reading = f"{done:,}/{total:,}"
 
+    def fail(self, why: str) -> None:
+        self.status = replace(self.status, error=why, pending=())
+
     def toggle_pause(self) -> None:
         self.paused = not self.paused
         if not self.paused:
@@ -63,7 +66,7 @@ class Feed:
             except Declined as error:
                 if not self.status.sources:
                     raise
-                self.status = replace(self.status, error=str(error), pending=())
+                self.fail(str(error))
             self.reads += 1
             self.reading = None
             changed()

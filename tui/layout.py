@@ -101,15 +101,13 @@ def _beside(block: Beside, width: int) -> Iterator[Line]:
         return
     size = (width + 3) // across - 3
     parts = [list(lay_out(part, size)) for part in block.parts]
-    widths = [max((width_of(line) for part in parts[at::across] for line in part), default=0) for at in range(across)]
     for start in range(0, len(parts), across):
         row = parts[start : start + across]
         yield from [()] if start else []
-        yield from _joined(row, widths[: len(row)], Span(" │ ", Tone.RULE))
+        yield from _joined(row, [size] * len(row), Span(" │ ", Tone.RULE))
 
 
 def _joined(parts: Sequence[Sequence[Line]], widths: Sequence[int], between: Span) -> Iterator[Line]:
     for pieces in zip_longest(*parts, fillvalue=()):
-        yield [span for piece, size in zip(pieces, widths, strict=True) for span in (between, *fit_line(piece, size))][
-            1:
-        ]
+        cells = (fit_line(piece, size) for piece, size in zip(pieces, widths, strict=True))
+        yield [span for cell in cells for span in (between, *cell)][1:]

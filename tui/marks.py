@@ -16,6 +16,7 @@ GPU_STATES = {
     GpuState.FENCED: Span("▬", Tone.FENCED),
     GpuState.UNKNOWN: Span("?", Tone.WARNING),
 }
+HOST_DRIFT = Span("!", Tone.CRITICAL)  # that names no card
 SOURCE_STATES = {
     "failed": Span("✖", Tone.CRITICAL),
     "partial": Span("▲", Tone.WARNING),

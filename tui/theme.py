@@ -20,6 +20,7 @@ class Palette(NamedTuple):
     band: str
     bar: str
     cursor: str
+    clash: str
     inks: Mapping[str, str]
 
 
@@ -29,6 +30,7 @@ PALETTES = {
         "#262626",
         "#303030",
         "#3a3a3a",
+        "#5f0000",
         {
             Tone.CRITICAL: "#ff8787",
             Tone.WARNING: "#ffaf5f",
@@ -48,6 +50,7 @@ PALETTES = {
         "#eeeeee",
         "#e4e4e4",
         "#dadada",
+        "#ffd7d7",
         {
             Tone.CRITICAL: "#d70000",
             Tone.WARNING: "#af5f00",
@@ -80,6 +83,8 @@ def style_of(theme: str, tone: str, lit: bool = False, bar: bool = False) -> Sty
         return Style(bold=loud, dim=tone == Tone.RULE, underline=tone == Tone.TITLE, reverse=lit != (tone in FILLED))
     if tone == Tone.TITLE:
         return Style(color=palette.inks[Tone.DIM], bgcolor=palette.band, bold=True)
+    if tone == Tone.CLASH:
+        return Style(color=palette.inks[Tone.STRONG], bgcolor=palette.clash)
     if tone in FILLED:
         return Style(color=palette.ground, bgcolor=palette.inks[FILLED[tone]], bold=True)
     ground = palette.cursor if lit else palette.bar if bar else palette.ground

@@ -41,7 +41,14 @@ class Terminal:
         self.received += data
         return data
 
-    def wait_for(self, text, timeout=90, shown=True):
+    def drain(self, seconds):
+        """How many bytes arrive in that time."""
+        end, before = time.monotonic() + seconds, len(self.received)
+        while time.monotonic() < end:
+            self.read(end - time.monotonic())
+        return len(self.received) - before
+
+    def wait_for(self, text, timeout=25, shown=True):
         """When the bytes came that brought the text on screen, or took it off."""
         end, arrived = time.monotonic() + timeout, time.monotonic()
         while (text in self.text) != shown:

@@ -25,14 +25,13 @@ def group_page(group: Group) -> Page:
     first = group.findings[0]
     where = f"  {group.extent} · {group.source} · {group.confidence}"
     lead = Paragraph([Span(f"{first.host or first.id}: ", Tone.DIM), Span(first.summary, Tone.STRONG)])
-    others = [say(fold_hosts(group.hosts)), say("In the list, → shows each host's own finding.", Tone.DIM)]
+    others = [say(fold_hosts(group.hosts)), say("In the list, space shows each host's own finding.", Tone.DIM)]
     return _page(group.findings, Span(where, Tone.DIM), [lead], section(count(len(group.findings), "finding"), others))
 
 
 def _page(findings: Sequence[Finding], where: Span, lead: Sequence[Block], more: Sequence[Block] = ()) -> Page:
     finding = findings[0]
     story = [
-        Beside(_side_by_side(finding.evidence)),
         *section("Known cause", _cause(finding)),
         *section("What to do", _advice(finding)),
         *more,
@@ -42,7 +41,9 @@ def _page(findings: Sequence[Finding], where: Span, lead: Sequence[Block], more:
         *lead,
         *_caveats(finding),
         BLANK,
-        Beside([story, proof[1:]], least=70),
+        Beside(_side_by_side(finding.evidence)),
+        BLANK,
+        Beside([part[1:] for part in (story, proof) if part], least=58),
         *section("About this rule", [say(" ".join(RULES[finding.rule].explanation.split()), Tone.DIM)]),
     ]
     commands = list(dict.fromkeys(evidence.command for evidence in finding.evidence if evidence.command))

@@ -3,34 +3,31 @@
 from collections.abc import Sequence
 
 from gpudrift.model.findings import Finding
-from gpudrift.model.gpus import Gpu, Process
+from gpudrift.model.gpus import Gpu, Process, View
 from gpudrift.tui.marks import GPU_STATES, SEVERITIES, labelled
-from gpudrift.tui.page import Block, Grid, Page, Paragraph, fields, section
+from gpudrift.tui.page import Beside, Block, Grid, Page, Paragraph, fields, section
 from gpudrift.tui.rows.inventory import view_cell
 from gpudrift.tui.spans import Span, Tone
 
 
 def gpu_page(gpu: Gpu, findings: Sequence[Finding]) -> Page:
     title = [Span(f"{gpu.host} {gpu.key}  ", Tone.STRONG), labelled(GPU_STATES[gpu.state], gpu.state)]
-    blocks = [
-        *gpu_blocks(gpu),
-        *section("Drift", [finding_line(finding) for finding in findings]),
-        *section("Device", [identity(gpu)]),
-    ]
+    story = [*gpu_blocks(gpu), *section("Drift", [finding_line(finding) for finding in findings])]
+    blocks = [Beside([story, [identity(gpu)]], least=58)]
     commands = dict.fromkeys(said.command for finding in findings for said in finding.evidence if said.command)
-    return Page(title, blocks, list(commands), gpu.findings, host=gpu.host)
+    return Page(title, blocks, list(commands), tuple(finding.id for finding in findings), host=gpu.host)
 
 
 def gpu_blocks(gpu: Gpu) -> list[Block]:
     views = [
         (
-            Span(view.source + (f" ({view.ledger})" if view.ledger else ""), Tone.ACCENT),
+            Span(_speaker(view), Tone.ACCENT),
             view_cell(view),
             Span("; ".join(filter(None, (", ".join(view.owners), view.detail)))),
         )
         for view in gpu.views
     ]
-    return [Grid(views), *map(_chain, gpu.processes)]
+    return [Grid(views), *section("On it", [_chain(process) for process in gpu.processes])]
 
 
 def finding_line(finding: Finding) -> Paragraph:
@@ -60,6 +57,11 @@ def identity(gpu: Gpu) -> Grid:
     )
 
 
+def _speaker(view: View) -> str:
+    named_alike = (view.ledger or view.source).lower() == view.source.lower()
+    return view.source if named_alike else f"{view.source} ({view.ledger})"
+
+
 def _chain(process: Process) -> Paragraph:
     notes = [process.user, process.memory_mib and f"{process.memory_mib:,} MiB", process.resident and "belongs here"]
     own = " ".join(filter(None, (f"pid {process.pid}" if process.pid else None, process.name)))
@@ -67,4 +69,4 @@ def _chain(process: Process) -> Paragraph:
         Span(" → ".join(filter(None, (own, *process.chain))), Tone.DIM if process.resident else Tone.STRONG),
         Span(f"  {', '.join(str(note) for note in notes if note)}", Tone.DIM),
     ]
-    return Paragraph(line, Span("└ ", Tone.DIM))
+    return Paragraph(line, Span("• ", Tone.DIM))

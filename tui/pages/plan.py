@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gpudrift.model.text import timestamp
+from gpudrift.model.text import count, listing, timestamp
 from gpudrift.repairs.plan import Attempt, GuardStatus, Outcome, Plan
 from gpudrift.report.hosts import fold_hosts
 from gpudrift.report.repairs import change_text
@@ -10,7 +10,7 @@ from gpudrift.tui.page import BLANK, Beside, Block, Grid, Heading, Page, Paragra
 from gpudrift.tui.rows.history import outcome_mark
 from gpudrift.tui.spans import Span, Tone
 
-_FEW_STEPS = 3  # more would push the guards far down
+_SHORT_STEPS = 240  # characters; more would push the rest off a small screen
 _GUARDS = {
     GuardStatus.PASSED: Span("✓", Tone.GOOD),
     GuardStatus.FAILED: Span("✖", Tone.CRITICAL),
@@ -22,8 +22,7 @@ def plan_page(plans: Sequence[Plan]) -> Page:
     """A fence has a plan for each ledger. What stops a plan comes first, since a small screen shows only the top."""
     blocks: list[Block] = []
     for plan in plans:
-        refusals = [say(f"Refused: {each.says}", Tone.CRITICAL, _GUARDS[each.status]) for each in plan.refusals]
-        blocks += [BLANK, say(plan.title, Tone.STRONG), *refusals, *_plan(plan)]
+        blocks += [BLANK, say(plan.title, Tone.STRONG), Paragraph([_readiness(plan)]), BLANK, *_plan(plan)]
     title = f"Plan: {', '.join(plan.action for plan in plans)}"
     if plans[1:]:
         blocks[:0] = [BLANK, Grid([(Span(plan.source, Tone.ACCENT), _readiness(plan)) for plan in plans])]
@@ -54,8 +53,12 @@ def attempts_page(attempts: Sequence[Attempt]) -> Page:
 
 def _readiness(plan: Plan) -> Span:
     if plan.refusals:
-        return Span(f"✖ refused: {plan.refusals[0].says}", Tone.CRITICAL)
-    return Span("✓ ready", Tone.GOOD) if plan.changes else Span("● nothing to do", Tone.INFO)
+        return Span(f"✖ Refused: {plan.refusals[0].says}", Tone.CRITICAL)
+    if not plan.changes:
+        return Span("● Nothing to do", Tone.INFO)
+    if accepted := [each.name for each in plan.guards if each.status is GuardStatus.OVERRIDDEN]:
+        return Span(f"▲ Ready, overriding {listing(accepted)}", Tone.WARNING)
+    return Span(f"✓ Ready: {count(len(plan.guards), 'guard')} passed", Tone.GOOD)
 
 
 def _undoable(attempt: Attempt) -> bool:
@@ -85,16 +88,17 @@ def _plan(plan: Plan) -> list[Block]:
         (Span(f"{_GUARDS[each.status].text} {each.name}", _GUARDS[each.status].tone), Span(each.says))
         for each in plan.guards
     ]
-    parts = [[Heading(title), *blocks] for title, blocks in (("Steps", steps), ("Guards", [Grid(guards)])) if blocks]
-    return [
+    effects = [
         fields(
             ("Cluster", cluster),
             ("Hosts", fold_hosts(plan.hosts)),
-            ("Affected", "; ".join(plan.affected)),
+            *(("" if number else "Affected", who) for number, who in enumerate(plan.affected)),
             ("Holds", plan.holds),
             ("Undo", (plan.undo or "none") if plan.changes else None),
         ),
         *(say(caution, Tone.WARNING, Span("▲", Tone.WARNING)) for caution in cautions),
-        BLANK,
-        Beside(parts if len(plan.steps) <= _FEW_STEPS else parts[::-1], least=52),
     ]
+    checks = [Heading("Guards"), Grid(guards)]
+    if sum(len(step.says + step.command) for step in plan.steps) > _SHORT_STEPS:
+        return [Beside([effects, checks], least=52), *section("Steps", steps)]
+    return [Beside([[*steps, BLANK, *effects] if steps else effects, checks], least=52)]

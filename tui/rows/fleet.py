@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from gpudrift.model.gpus import Gpu, GpuState
 from gpudrift.model.text import count, natural_key
-from gpudrift.tui.marks import GPU_STATES
+from gpudrift.tui.marks import GPU_STATES, HOST_DRIFT
 from gpudrift.tui.page import Grid, Page
 from gpudrift.tui.rows.inventory import families, short_model
 from gpudrift.tui.rows.terms import Spellings, gpu_facets
@@ -32,7 +32,7 @@ class FleetRows:
         self._misbooked: dict[tuple[str, str], Counter[GpuState]] = defaultdict(Counter)
         self._true: dict[tuple[str, str], Counter[GpuState]] = defaultdict(Counter)
 
-    def add_host(self, gpus: Sequence[Gpu]) -> None:
+    def add_host(self, gpus: Sequence[Gpu], unplaced: Sequence[str]) -> None:
         host = gpus[0].host
         ledgers = dict.fromkeys(view.source for gpu in gpus for view in gpu.views if view.ledger)
         heading = " + ".join(ledgers) or NO_LEDGER
@@ -40,13 +40,15 @@ class FleetRows:
         self._cards[heading].update(states)
         drifted = states.count(GpuState.DRIFTED)
         cells = [
-            Span(host, Tone.CRITICAL if drifted else Tone.DIM),
-            Span("".join(GPU_STATES[state].text for state in states)),
+            Span(host, Tone.CRITICAL if drifted or unplaced else Tone.DIM),
+            Span("".join(GPU_STATES[state].text for state in states) + (HOST_DRIFT.text if unplaced else "")),
             Span(str(drifted)),
             Span(str(states.count(GpuState.FREE))),
         ]
         words = [*self._spellings.of_host(host), *self._spellings.of_gpus(gpus)]
-        self._hosts[heading].append(row(host, cells, words, gpu_facets(gpus, self._rules), parent=f"\0{heading}"))
+        facets = gpu_facets(gpus, self._rules, unplaced)
+        facets["state"] += [GpuState.DRIFTED] if unplaced else []
+        self._hosts[heading].append(row(host, cells, words, facets, parent=f"\0{heading}"))
 
     def sheet(self) -> Sheet:
         rows = []
@@ -64,7 +66,7 @@ class FleetRows:
         header = ("SOURCE", "MODEL", "GPUS", "FREE", "HELD", "FENCED", "DRIFTED", "UNKNOWN")
         grid = Grid([self._total(*pair) for pair in order], header, figures=6)
         legend = [span for state, mark in GPU_STATES.items() for span in (mark, Span(f" {state}  ", Tone.DIM))]
-        return Page([*legend, Span("ledger → true", Tone.STRONG)], [grid])
+        return Page([*legend, HOST_DRIFT, Span(" host  ", Tone.DIM), Span("ledger → true", Tone.STRONG)], [grid])
 
     def _add_card(self, family: Sequence[Gpu]) -> GpuState:
         card = family[0]

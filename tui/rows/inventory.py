@@ -36,10 +36,10 @@ class InventoryRows:
         self._spellings = spellings
         self._rows: list[Row] = []
 
-    def add_host(self, gpus: Sequence[Gpu]) -> None:
+    def add_host(self, gpus: Sequence[Gpu], unplaced: Sequence[str]) -> None:
         for card, *partitions in families(gpus):
-            children = [self._row(partition, parent=gpu_key(card)) for partition in partitions]
-            self._rows.append(self._row(card, children))
+            children = [self._row(partition, unplaced, parent=gpu_key(card)) for partition in partitions]
+            self._rows.append(self._row(card, unplaced, children))
 
     def sheet(self) -> Sheet:
         columns = [
@@ -54,7 +54,7 @@ class InventoryRows:
         ]
         return sheet(columns, self._rows)
 
-    def _row(self, gpu: Gpu, children: Sequence[Row] = (), parent: str | None = None) -> Row:
+    def _row(self, gpu: Gpu, unplaced: Sequence[str], children: Sequence[Row] = (), parent: str | None = None) -> Row:
         views = [_SILENT] * len(self._sources)
         for view in gpu.views:
             position = self._sources[view.source]
@@ -71,12 +71,13 @@ class InventoryRows:
             Span(_who(gpu)),
         ]
         words = [*self._spellings.of_host(gpu.host), gpu.kind, *gpu.findings, *self._spellings.of_gpus([gpu])]
-        return row(gpu_key(gpu), cells, [gpu.key, *words], gpu_facets([gpu], self._rules), children, parent)
+        facets = gpu_facets([gpu], self._rules, unplaced)
+        return row(gpu_key(gpu), cells, [gpu.key, *words], facets, children, parent)
 
 
 def view_cell(view: View) -> Span:
     if view.disagrees:
-        return Span(f"≠{view.state}", Tone.CLASH)
+        return Span(f"≠ {view.state}", Tone.CLASH)
     quiet = view.state in (ViewState.FREE, ViewState.IDLE, ViewState.PRESENT, ViewState.ABSENT)
     return Span(view.state, VIEW_TONES.get(view.state, Tone.DIM if quiet else Tone.PLAIN))
 

@@ -37,9 +37,9 @@ class Spellings:
         return words
 
 
-def gpu_facets(gpus: Iterable[Gpu], rules: Mapping[str, str]) -> dict[str, list[str]]:
-    """What `source:`, `state:` and `rule:` select. `rules` gives each finding's rule by its id."""
-    facets: dict[str, list[str]] = {"source": [], "state": [], "rule": []}
+def gpu_facets(gpus: Iterable[Gpu], rules: Mapping[str, str], unplaced: Iterable[str]) -> dict[str, list[str]]:
+    """What the selectors match. `rules` has each finding's rule by its id, `unplaced` those of the whole host."""
+    facets: dict[str, list[str]] = {"source": [], "state": [], "rule": [*unplaced]}
     for gpu in gpus:
         facets["source"] += [view.source for view in gpu.views]
         facets["state"].append(gpu.state)

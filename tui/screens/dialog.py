@@ -4,11 +4,13 @@ from typing import Generic
 
 from textual.screen import ModalScreen
 
+from gpudrift.tui.page import Page
 from gpudrift.tui.screens.typing import Result, TypingScreen
 from gpudrift.tui.spans import Span, Tone
 from gpudrift.tui.widgets.bar import Item
 from gpudrift.tui.widgets.page_view import PageView
 
+_HEADER = 3  # lines that stay in sight
 DIALOG_KEYS = {
     "down": "scroll(0.25)",
     "up": "scroll(-0.25)",
@@ -22,9 +24,29 @@ DIALOG_KEYS = {
 
 
 class Dialog(TypingScreen[Result], ModalScreen[Result], Generic[Result], inherit_bindings=False):
+    WIDEST = 124
+
     def __init__(self) -> None:
         super().__init__()
         self.body = PageView()
+
+    def show(self, page: Page) -> None:
+        self.body.show(page)
+        self.fit()
+
+    def on_resize(self) -> None:
+        self.fit()
+
+    def fit(self) -> None:
+        """The frame grows to hold the page, as far as the screen allows."""
+        if frame := self.body.parent:
+            below = sum(
+                int(each.styles.height.value) for each in frame.children[1:] if each.display and each.styles.height
+            )
+            width, height = self.app.size
+            width = min(width, self.WIDEST)
+            frame.styles.width = width
+            frame.styles.height = min(height - _HEADER, self.body.height_wanted(width - 2, height) + below + 3)
 
     def action_scroll(self, pages: float) -> None:
         self.body.action_leap(pages)

@@ -47,7 +47,7 @@ class MainScreen(TypingScreen[None]):
 
     def on_mount(self) -> None:
         self._filter.display = False
-        self.link.listener = self._receive
+        self.link.listener, self.link.lost = self._receive, self.feed.fail
         self.run_worker(self._keep_fresh())
         self.set_interval(2, self.show_status)
 
@@ -94,7 +94,7 @@ class MainScreen(TypingScreen[None]):
         if self.editor:
             self._stop_typing()
             if subject := parse_query(self._filter.text).subject:
-                self.browser.open(Why(subject, self.browser.place))
+                self.browser.open(Why(subject, self.browser.first_match()))
         elif place := self.browser.place:
             self.browser.open(place)
 

@@ -129,6 +129,7 @@ class RepairDialog(Dialog[None]):
         self._field.display = stage is Stage.REASON or self._confirmable
         self._choices.show(self._proposal if stage is Stage.PLANNED else None)
         self._show_buttons()
+        self.fit()
 
     def _show_buttons(self) -> None:
         cancelling = not self.editor and self._choices.cursor is None
@@ -137,7 +138,7 @@ class RepairDialog(Dialog[None]):
         if self.stage is Stage.REASON:
             hints, buttons = [], [button("Cancel", "cancel", False), button("Show the plan", "accept", True)]
         elif self.stage is Stage.APPLYING:
-            buttons = []
+            hints, buttons = [key_hint("^q", "quit, and cut the repair off", "app.quit")], []
         elif self.stage is Stage.ENDED:
             undoable = self.body.page and self.body.page.attempt
             hints += [key_hint("y", "copy", "copy"), *([key_hint("u", "undo", "undo")] if undoable else [])]
@@ -159,7 +160,7 @@ class RepairDialog(Dialog[None]):
         self.run_worker(self._plan(), exclusive=True)
 
     def _tell(self, title: str, *blocks: Block, tone: Tone = Tone.STRONG) -> None:
-        self.body.show(Page([Span(title, tone)], blocks))
+        self.show(Page([Span(title, tone)], blocks))
 
     def _fail(self, title: str, error: Declined) -> None:
         self._tell(title, say(str(error)), tone=Tone.WARNING)
@@ -189,7 +190,7 @@ class RepairDialog(Dialog[None]):
         except Declined as error:
             self._fail("No plan", error)
         else:
-            self.body.show(self._proposal.page)
+            self.show(self._proposal.page)
             self._enter(Stage.PLANNED)
 
     async def _apply(self, request: Apply) -> None:
@@ -202,7 +203,7 @@ class RepairDialog(Dialog[None]):
 
         advance("Starting")
         try:
-            self.body.show(await self._link.ask(request, advance))
+            self.show(await self._link.ask(request, advance))
         except Declined as error:
             self._fail("No result: see History before you try again", error)
         else:

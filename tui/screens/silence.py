@@ -21,6 +21,7 @@ _EFFECT = "It stays listed and counted, and no longer sets the exit code. The si
 class SilenceDialog(Dialog[str | None]):
     """Ends with a notice of what was done."""
 
+    WIDEST = 80
     BINDINGS: ClassVar = in_order(DIALOG_KEYS)
 
     def __init__(self, link: Link, place: Place) -> None:
@@ -60,11 +61,11 @@ class SilenceDialog(Dialog[str | None]):
         except Declined as error:
             self._end(str(error))
             return
+        self._reason.display = self._lasting.display = not page.silenced
         verb = "Lift the silence of" if page.silenced else "Silence"
         effect = "It will set the exit code again." if page.silenced else _EFFECT
         title = [Span(f"{verb} {count(len(page.findings), 'finding')}", Tone.STRONG)]
-        self.body.show(Page(title, [Paragraph(page.title), BLANK, say(effect, Tone.DIM)]))
-        self._reason.display = self._lasting.display = not page.silenced
+        self.show(Page(title, [Paragraph(page.title), BLANK, say(effect, Tone.DIM)]))
         accept = button("Lift" if page.silenced else "Silence", "accept", True)
         self._buttons.show([key_hint("tab", "next")], [button("Cancel", "cancel", False), accept])
 

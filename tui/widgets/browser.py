@@ -57,6 +57,14 @@ class Browser(Widget):
         row = self.rows.listing.current
         return Details(self.rows.view, row.key) if row else None
 
+    def first_match(self) -> Place | None:
+        """Of the filter: here, or else in the inventory, which has every device."""
+        if place := self.place:
+            return place
+        inventory = self.views[ViewName.INVENTORY]
+        inventory.filter(self._query)
+        return Details(inventory.view, row.key) if (row := inventory.listing.current) else None
+
     @property
     def page(self) -> Page | None:
         """The page of that place, if it is on screen."""
@@ -133,6 +141,8 @@ class Browser(Widget):
     def _share_height(self) -> None:
         width, height = self.size
         most = height * 3 // 4 if self.rows.view is ViewName.INVENTORY else height * 3 // 5
+        if self.rows.view is ViewName.FLEET and self._preview.page:  # the totals take no more than they need
+            most = height - self._preview.height_wanted(width, max(5, height // 3))
         self._preview.styles.height = height - min(most, max(5, self.rows.height_wanted(width) + 1))
 
     def _wanted_preview(self) -> Request[Page] | None:
@@ -156,6 +166,7 @@ class Browser(Widget):
                 into.show(await self._link.page_at(place), top)
             except Declined as error:
                 into.show(Page([Span("No answer", Tone.WARNING)], [say(str(error))]))
+            self._share_height()
             self.post_message(self.Changed())
 
         self.run_worker(fetch, group=type(into).__name__, exclusive=True)  # type: ignore[arg-type]

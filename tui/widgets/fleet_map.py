@@ -5,15 +5,17 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from msgspec.structs import replace
 from rich.cells import cell_len
 
-from gpudrift.tui.marks import GPU_STATES
+from gpudrift.tui.marks import GPU_STATES, HOST_DRIFT
 from gpudrift.tui.sheet import Row
 from gpudrift.tui.spans import Line, Span, Tone, fit
 from gpudrift.tui.widgets.rows import Rows
 
-_TONES = {mark.text: mark.tone for mark in GPU_STATES.values()}
+_TONES = {mark.text: mark.tone for mark in (*GPU_STATES.values(), HOST_DRIFT)}
 _LONGEST_NAME = 28
+_FEW = 300
 _ROOMY = 110  # columns, from which a gap sets each source apart
 
 
@@ -41,10 +43,8 @@ class FleetMap(Rows):
         return [self._line(band, width) for band in self._bands[top : top + height]]
 
     def height_wanted(self, width: int) -> int:
-        lines = 0
-        for group in self.listing.sheet.rows:
-            lines += 1 + (width >= _ROOMY) - len(hosts := group.children) // -_tiling(hosts[:200], width).size
-        return lines
+        groups = [replace(group, children=group.children[:_FEW]) for group in self.listing.sheet.rows]
+        return len(_bands([row for group in groups for row in (group, *group.children)], width))
 
     def index_at(self, x: int, y: int) -> int | None:
         if not self.listing.shown or self._top + y >= len(self._bands):
@@ -94,16 +94,23 @@ class FleetMap(Rows):
 def _bands(shown: Sequence[Row], width: int) -> list[_Band]:
     bands = []
     start = 0
+    common = _common_tiling([row for row in shown if row.parent], width) if len(shown) <= _FEW else None
     while start < len(shown):
         hosts = shown[start].children
         bands += [_Band(start, 0)] if start and width >= _ROOMY else []
         bands.append(_Band(start, 1))
         start += 1
         if start < len(shown) and shown[start].parent:
-            _, across, *widths = _tiling(hosts, width)
+            _, across, *widths = common or _tiling(hosts, width)
             bands += [_Band(start + at, min(across, len(hosts) - at), *widths) for at in range(0, len(hosts), across)]
             start += len(hosts)
     return bands
+
+
+def _common_tiling(hosts: Sequence[Row], width: int) -> _Band | None:
+    """One grid for every source, where there is room to spare."""
+    band = _tiling(hosts, width) if hosts and width >= _ROOMY else None
+    return band if band and band.size >= 5 else None
 
 
 def _tiling(hosts: Sequence[Row], width: int) -> _Band:

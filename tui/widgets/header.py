@@ -10,7 +10,7 @@ from gpudrift.tui.spans import Span, Tone, width_of
 from gpudrift.tui.status import source_chips, verdict
 from gpudrift.tui.widgets.bar import Bar, Item
 
-_ORIGINS = {"demo": " DEMO ", "files": " SAVED "}
+_ORIGINS = {"demo": " DEMO ", "files": " FILE "}
 
 
 class Header(Widget):

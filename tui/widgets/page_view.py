@@ -38,6 +38,9 @@ class PageView(Canvas):
         hint = self.more if end < len(self._laid) else "↑ end" if self._top else ""
         return [rule(self.page.title, hint, width), *([Span("  "), *line] for line in self._laid[self._top : end])]
 
+    def height_wanted(self, width: int, most: int) -> int:
+        return 1 + sum(1 for _ in islice(lay_out(self.page.blocks if self.page else (), width - 3), most - 1))
+
     def action_step(self, lines: int) -> None:
         self._top = max(0, self._top + lines)
         self.redraw()

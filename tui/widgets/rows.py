@@ -1,6 +1,7 @@
 """What the table and the fleet map share: a cursor, scrolling, sorting and the mouse."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import ClassVar
 
 from textual import events
@@ -14,6 +15,8 @@ from gpudrift.tui.query import Query
 from gpudrift.tui.sheet import Sheet, ViewName
 from gpudrift.tui.spans import Line, Span, Tone
 from gpudrift.tui.widgets.canvas import Canvas
+
+_NO_MATCH = "Nothing in this view matches.\nType a whole name and press enter to ask every source about it."
 
 
 class Rows(Canvas, can_focus=True):
@@ -53,14 +56,14 @@ class Rows(Canvas, can_focus=True):
         if self.listing.shown:
             lines = self.paint_rows(width, height)
             return [[_faded(span) for span in line] for line in lines] if self.stale else lines
-        note = "Nothing here matches the filter." if self.listing.sheet.rows else self.note
+        note = _NO_MATCH if self.listing.sheet.rows else self.note
         blocks = [say(text, Tone.DIM) for text in ("", *note.splitlines())]
         return [[Span("   "), *line] for line in lay_out(blocks, width - 6)]
 
     def load(self, sheet: Sheet, to_top: bool = False) -> None:
         self._unsorted = sheet
         if self.order:
-            self.run_worker(self._sort(to_top), exclusive=True)
+            self.run_worker(partial(self._sort, to_top), exclusive=True)  # type: ignore[arg-type]
         else:
             self.workers.cancel_node(self)
             self._show(sheet, to_top)

@@ -63,7 +63,7 @@ class Table(Rows):
 
     def _place(self, on_screen: Sequence[Row], room: int) -> None:
         columns = self.listing.columns
-        if place(columns, room)[1]:  # too narrow to spend room on a column that is blank on this screen
+        if on_screen and place(columns, room)[1]:  # too narrow to spend room on a column that is blank on this screen
             filled = [any(cells) for cells in zip(*(row.cells for row in on_screen), strict=True)]
             columns = tuple(it if used else replace(it, width=0) for it, used in zip(columns, filled, strict=True))
         while self._scrolled and not place(columns, room, self._scrolled - 1)[1]:

@@ -29,6 +29,8 @@ from gpudrift.tui.worker.wire import (
     framed,
 )
 
+_ENDED = "The collecting process ended. A refresh starts another."
+
 
 class Declined(Exception):
     """A request that was not carried out. The message is for the operator."""
@@ -39,6 +41,7 @@ class Link:
 
     def __init__(self, selection: Selection, allow_repairs: bool) -> None:
         self.listener: Callable[[Status | Advanced | Published], None] = lambda news: None
+        self.lost: Callable[[str], None] = lambda why: None
         self._greeting = framed((selection, allow_repairs))
         self._numbers = itertools.count()
         self._calls: dict[int, tuple[asyncio.Future[Any], Callable[[str], None] | None]] = {}
@@ -89,7 +92,8 @@ class Link:
             self._outbox = asyncio.Queue()  # a repair must never reach the next worker
             for answer, _ in self._calls.values():
                 if not answer.done():
-                    answer.set_exception(Declined("The collecting process ended. A refresh starts another."))
+                    answer.set_exception(Declined(_ENDED))
+            self.lost(_ENDED)
         finally:
             sending.cancel()
             writer.close()

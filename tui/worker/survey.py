@@ -67,8 +67,9 @@ class Survey:
             if outdated():
                 return None
             if gpus := self._gpus(machine):
-                fleet.add_host(gpus)
-                inventory.add_host(gpus)
+                unplaced = [finding.rule for finding in self._unplaced(machine, gpus)]
+                fleet.add_host(gpus, unplaced)
+                inventory.add_host(gpus, unplaced)
         return fleet.sheet(), fleet.totals(), inventory.sheet()
 
     def drift_page(self, key: str) -> Page:
@@ -80,9 +81,11 @@ class Survey:
 
     def gpu_page(self, key: str) -> Page:
         host, _, device = key.partition("\0")
-        for gpu in self._gpus(self.snapshot.inventory.machines.get(host)):
-            if gpu.key == device:
-                return gpu_page(gpu, [self.findings[finding] for finding in gpu.findings])
+        machine = self.snapshot.inventory.machines.get(host)
+        gpus = self._gpus(machine)
+        for gpu in gpus:
+            if machine and gpu.key == device:
+                return gpu_page(gpu, [*(self.findings[each] for each in gpu.findings), *self._unplaced(machine, gpus)])
         raise InputError("The last read did not show this device.")
 
     def source_page(self, key: str) -> Page:
@@ -98,6 +101,14 @@ class Survey:
     @cached_property
     def _spellings(self) -> Spellings:
         return Spellings(self.snapshot.inventory)
+
+    def _unplaced(self, machine: Machine, gpus: Sequence[Gpu]) -> list[Finding]:
+        """The host's drift that cannot be pinned on a card, such as a wrong count or a stuck lock."""
+        return [
+            finding
+            for finding in self.snapshot.findings_on(machine)
+            if finding.severity is not Severity.INFO and not any(finding.id in gpu.findings for gpu in gpus)
+        ]
 
     def _gpus(self, machine: Machine | None) -> Sequence[Gpu]:
         return list(gpus_of(machine, self.snapshot.findings_on(machine))) if machine else ()

@@ -1,0 +1,1 @@
+from tests.lab.slurm import slurm, slurm_cluster  # noqa: F401
