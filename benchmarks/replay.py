@@ -1,11 +1,16 @@
-"""A mixed fleet with hardware facts, replayed at 100,000 GPUs against the same at 10,000."""
+"""A mixed fleet with hardware facts, replayed at 100,000 GPUs against the same at 10,000.
 
-import subprocess
+Each fleet is the demo's mix of hosts with its incidents, saved as raw tool output: about one file for each GPU. The
+whole `gpudrift report --from FOLDER` is measured, and must find exactly those incidents. The two sizes alternate, at
+most twice and with no warm-up, since the files were just written.
+"""
+
+import json
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks.harness import GPUDRIFT, MEMORY, RUNS, WALL, Row, Sample, command, race
+from benchmarks.harness import GPUDRIFT, MEMORY, RUNS, WALL, Race, Row, Sample, command
 from gpudrift import demo
 from gpudrift.model.text import timestamp
 
@@ -15,26 +20,26 @@ _MOST_RATIO, _MOST_MB = 12, 1000
 
 def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as scratch:
-        env = {"HOME": scratch, "GPUDRIFT_STATE_DIR": scratch, "LANG": "C.UTF-8"}
-        folders = [_written(gpus, Path(scratch, str(gpus))) for gpus in (_LARGE, _SMALL)]
-
-        def report(path: Path) -> Callable[[], Sample]:
-            return command([GPUDRIFT, "report", "--from", str(path), "--as-of", timestamp(demo.NOW)], env, exits=(1,))
-
-        def captured(folder: Path) -> Path:
-            subprocess.run([GPUDRIFT, "capture", f"{folder}.zip", "--from", folder], env=env, check=True, capture_output=True)
-            return Path(f"{folder}.zip")
-
-        for what, (large, small) in (("saved files", folders), ("a capture", map(captured, folders))):
-            work = f"Replay of {what}, {_LARGE:,} GPUs"
-            result = race(work, report(large), f"the same at {_SMALL:,}", report(small), min(RUNS, 3))
-            yield result.row(WALL, most_ratio=_MOST_RATIO)
-            yield result.row(MEMORY, most_ratio=_MOST_RATIO)
-            yield result.row(MEMORY, most=_MOST_MB)
+        large, small = (_replay(gpus, Path(scratch, str(gpus))) for gpus in (_LARGE, _SMALL))
+        ours, peer = zip(*((large(), small()) for _ in range(min(RUNS, 2))), strict=True)
+    result = Race(f"Replay of a mixed fleet, {_LARGE:,} GPUs", f"the same at {_SMALL:,}", ours, peer)
+    yield result.row(WALL, most_ratio=_MOST_RATIO)
+    yield result.row(MEMORY, most_ratio=_MOST_RATIO)
+    yield result.row(MEMORY, most=_MOST_MB)
 
 
-def _written(gpus: int, folder: Path) -> Path:
-    for name, text in demo.generate(gpus, incidents=demo.INCIDENTS).files():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
-    return folder
+def _replay(gpus: int, folder: Path) -> Callable[[], Sample]:
+    fleet, output = demo.generate(gpus, incidents=demo.INCIDENTS), folder / "report.json"
+    faults = sorted(fleet.faults)
+    source = ["--from", str(fleet.save(folder / "saved")), "--as-of", timestamp(demo.NOW)]
+    env = {"HOME": str(folder), "GPUDRIFT_STATE_DIR": str(folder), "LANG": "C.UTF-8"}
+    run = command([GPUDRIFT, "report", *source, "--format", "json", "--output", str(output)], env, exits=(1,))
+
+    def measure() -> Sample:
+        sample, report = run(), json.loads(output.read_text())
+        found = sorted((it["rule"], it["host"], it["gpus"]) for it in report["findings"])
+        if found != faults or not report["complete"]:
+            raise RuntimeError(f"the replay of {gpus:,} GPUs did not find exactly the fleet's incidents")
+        return sample
+
+    return measure

@@ -1,3 +1,4 @@
+import sys
 from typing import TYPE_CHECKING
 
 import click
@@ -16,11 +17,12 @@ if TYPE_CHECKING:
 Examples:
   gpudrift capture before.zip --ssh
   gpudrift capture ticket.zip --ssh --anonymize
+  ssh head gpudrift capture - > ticket.zip
   gpudrift report --from ticket.zip --format markdown
 
 Exits 3 if a source was not read in full, else 0. Either way FILE is written."""
 )
-@click.argument("file", type=click.Path(dir_okay=False))
+@click.argument("file", type=click.Path(dir_okay=False, allow_dash=True))
 @click.option("--anonymize", is_flag=True, help="Replace host, user and workload names.")
 @source_options
 def capture(selection: "Selection", file: str, anonymize: bool) -> None:
@@ -31,22 +33,31 @@ def capture(selection: "Selection", file: str, anonymize: bool) -> None:
     import shlex
     from pathlib import Path
 
+    from msgspec.structs import replace
+
     from gpudrift.engine.capturing import capture_of, replay, replay_warning
     from gpudrift.engine.session import Session
     from gpudrift.model.text import count
     from gpudrift.report import text
-    from gpudrift.state.capture import save_capture
+    from gpudrift.state.atomic import is_stream
+    from gpudrift.state.capture import pseudonyms_of, save_capture
+    from gpudrift.state.names import pseudonym_key
 
+    path = Path("/dev/stdout" if file == "-" else file)
+    if file == "-" and sys.stdout.isatty():
+        raise click.UsageError("A capture is an archive: redirect it to a file, or name one.")
     with Session(selection) as session:
         snapshot = collect(session)
-    taken = capture_of(snapshot, session.config, anonymize)
+    taken = capture_of(snapshot, pseudonym_key(session.config.state.path) if anonymize else None)
+    if not anonymize:
+        taken = replace(taken, pseudonyms=pseudonyms_of(selection.paths))
     replayed = replay(taken)
-    save_capture(Path(file), taken, replayed.sources)
+    save_capture(path, taken, replayed.sources)
     if warning := replay_warning(snapshot, replayed, anonymize):
         notify(f"warning: {warning}")
-    if Path(file).is_file():  # else it went to a pipe, perhaps this one
+    if not is_stream(path):  # which may be this very output
         page = new_page()
-        size = f"{Path(file).stat().st_size / 1000:,.0f} kB{', anonymized' * anonymize}"
+        size = f"{path.stat().st_size / 1000:,.0f} kB{', anonymized' * anonymize}"
         page.wrap([], f"Wrote {file} ({size}), with {count(len(replayed.findings), 'finding')}.")
         page.command("Replay", shlex.join(["gpudrift", "report", "--from", file]))
         text.sources(page, snapshot)

@@ -37,16 +37,16 @@ def diff(selection: "Selection", before: str, after: str | None, form: str, outp
 
     from gpudrift.report import json
     from gpudrift.report.diff import compare, diff_page
-    from gpudrift.state.capture import is_anonymized
+    from gpudrift.state.capture import pseudonyms_of
 
     if after and (after != "live" or Path(after).exists()):
         if selection.paths:
             raise InputError("AFTER and --from cannot be combined")
         selection = replace(selection, paths=(after,))
-    if is_anonymized(Path(before)) != any(is_anonymized(Path(path)) for path in selection.paths):
-        raise InputError(
-            "only one side is anonymized, so no host would match: capture both with --anonymize, or neither"
-        )
+    keys = {pseudonyms_of([before]), pseudonyms_of(selection.paths)}
+    if len(keys) > 1:
+        why = "only one side is anonymized" if None in keys else "the two sides were anonymized with different keys"
+        raise InputError(f"{why}, so no host would match: make both captures the same way, with one account")
     earlier = replace(selection, paths=(before,), demo=False, ssh=False, hosts=None, as_of=None)
     changes = compare(
         snapshot_of(earlier), snapshot_of(selection if selection.paths else replace(selection, from_host=None))

@@ -38,7 +38,7 @@ def doctor(selection: "Selection", starter_config: bool, completion: str | None,
     if starter_config:
         from gpudrift.engine import starter
 
-        write(starter.starter_config(selection.ssh, selection.hosts))
+        write(starter.starter_config(selection))
         return
     from gpudrift.engine.doctor import examine
     from gpudrift.report import json

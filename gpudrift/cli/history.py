@@ -1,9 +1,13 @@
 import time
+from typing import TYPE_CHECKING
 
 import click
 
 from gpudrift.cli.options import config_option
 from gpudrift.cli.output import formats, new_page, output_option, show, write
+
+if TYPE_CHECKING:
+    from gpudrift.state.history import Episode
 
 
 @click.command(
@@ -28,7 +32,6 @@ def history(
     from msgspec.structs import astuple
 
     from gpudrift.engine.config import find_config, load_config
-    from gpudrift.inventory.names import short_name
     from gpudrift.report import csv, json
     from gpudrift.report.history import History, history_page
     from gpudrift.state.history import Episode, episodes
@@ -38,7 +41,7 @@ def history(
     start = parse_moment(since, now, -1) if since else None
     found = episodes(load_config(find_config(config)).state.path, now, start)
     if subject:
-        found = [it for it in found if subject in (it.finding, it.rule, it.source, it.host, short_name(it.host or ""))]
+        found = [it for it in found if _is_about(it, subject.lower())]
     if form == "json":
         write(json.encode(History(**json.stamp(), findings=tuple(found))), output)
     elif form == "csv":
@@ -47,3 +50,11 @@ def history(
         page = new_page(output)
         history_page(page, found, now, verbose)
         show(page, output)
+
+
+def _is_about(episode: "Episode", subject: str) -> bool:
+    from gpudrift.inventory.names import short_name
+
+    host = (episode.host or "").lower()
+    names = (episode.rule, episode.source.lower(), host, short_name(host))
+    return subject in names or (len(subject) >= 4 and episode.finding.startswith(subject))

@@ -45,10 +45,13 @@ def report(
     snapshot = snapshot_of(selection)
     due = _due(snapshot, min_age)
     if form == "text":
+        from gpudrift.model.text import count
         from gpudrift.report import text
 
         page = new_page(output)
         text.report(page, snapshot, selection.arguments(), verbose)
+        if young := sum(not finding.silenced for finding in snapshot.findings) - len(due):
+            page.wrap([], f"--min-age leaves {count(young, 'finding')} out of the exit code.")
         show(page, output)
     else:
         write(_formatted(form, snapshot, due, selection.arguments(), verbose), output)

@@ -5,7 +5,7 @@ import click
 
 from gpudrift.cli.collect import snapshot_of
 from gpudrift.cli.options import format_option, source_options
-from gpudrift.cli.output import new_page, show, write
+from gpudrift.cli.output import new_page, notify, show, write
 from gpudrift.model.errors import InputError
 
 if TYPE_CHECKING:
@@ -13,16 +13,24 @@ if TYPE_CHECKING:
     from gpudrift.state.silences import Silence
 
 
+def _rules(ctx: click.Context, param: click.Parameter, start: str) -> list[str]:
+    from gpudrift.rules.catalogue import RULES
+
+    return [rule for rule in RULES if rule.startswith(start)]
+
+
 @click.command(
     epilog="""\b
 Examples:
   gpudrift silence 7f3a9c21 --for 3d --reason 'RMA 4411' --ssh
-  gpudrift silence --rule ghost-device --hosts 'g[01-08]' --until 2026-03-09 --reason rebuild
+  gpudrift silence --rule ghost-device --hosts 'g[01-08]' --for 1w --reason rebuild
   gpudrift silence --list
   gpudrift silence --remove 7f3a9c21"""
 )
 @click.argument("finding", required=False)
-@click.option("--rule", metavar="RULE", help="Silence this rule instead, on --hosts or everywhere.")
+@click.option(
+    "--rule", metavar="RULE", shell_complete=_rules, help="Silence this rule instead, on --hosts or everywhere."
+)
 @click.option("--reason", help="Why, for whoever reads the report.")
 @click.option("--for", "--until", "until", metavar="WHEN", help="When it ends: 8h, 7d, a date or a time.")
 @click.option("--list", "list_them", is_flag=True, help="List the silences in force.")
@@ -57,6 +65,7 @@ def silence(
         if any(it.id == remove for it in configured):
             raise InputError(f"the silence {remove} is in the configuration: remove it there")
         silences.remove(config.state.path, remove, now)
+        notify(f"ended the silence {remove}")
     if list_them or remove:
         _show([it for it in (*configured, *silences.stored(config.state.path)) if it.until > now], form, now)
         return

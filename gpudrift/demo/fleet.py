@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from itertools import cycle
+from pathlib import Path
 from typing import NamedTuple
 
 from gpudrift.demo import hami, hardware
@@ -39,6 +40,12 @@ class Fleet:
             yield from ledger.files()
         for machine in self.rack.machines:
             yield from hardware.files(machine)
+
+    def save(self, folder: Path) -> Path:
+        for name, text in self.files():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text)
+        return folder
 
 
 Addition = Callable[[Fleet], None]

@@ -10,6 +10,14 @@ from gpudrift.demo.machines import Machine, Rack
 Object = dict[str, Any]
 _NAMESPACES = ("search", "speech", "vision")
 _APPS = ("ranker", "whisper", "embedder", "detector", "reranker", "captioner")
+# Every cluster has pods that want no GPU. Without one, an idle cluster's list would look as if it left pods out.
+_SYSTEM_POD = {
+    "apiVersion": "v1",
+    "kind": "Pod",
+    "metadata": {"name": "coredns", "namespace": "kube-system", "uid": "6f1d2c3a-8b47-4e05-9a6c-0d5e7f819b24"},
+    "spec": {"nodeName": "control-01", "containers": [{"name": "coredns"}]},
+    "status": {"phase": "Running"},
+}
 
 
 def compact(value: object) -> str:
@@ -76,7 +84,7 @@ class Cluster:
 
     def files(self) -> Iterator[tuple[str, str]]:
         if self.objects:
-            items = ",\n".join(map(compact, self.objects))
+            items = ",\n".join(map(compact, (*self.objects, _SYSTEM_POD)))
             yield (
                 "kubernetes/objects.json",
                 f'{{"apiVersion":"v1","kind":"List","metadata":{{}},"items":[\n{items}]}}\n',

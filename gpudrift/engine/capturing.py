@@ -6,23 +6,22 @@ from msgspec.structs import replace
 
 from gpudrift.collectors.base import Names, collector
 from gpudrift.engine.analysis import analyse
-from gpudrift.engine.config import Config
 from gpudrift.inventory.names import HostNames
 from gpudrift.inventory.snapshot import Snapshot
 from gpudrift.model.findings import Finding, Severity
 from gpudrift.model.reading import Problem, Reading
 from gpudrift.model.text import listing
 from gpudrift.state.capture import Capture
-from gpudrift.state.names import Pseudonyms, RealNames, pseudonym_key
+from gpudrift.state.names import Pseudonyms, RealNames, key_id
 
 
-def capture_of(snapshot: Snapshot, config: Config, anonymize: bool) -> Capture:
-    names = (
-        Pseudonyms(pseudonym_key(config.state.path), snapshot.inventory.facts.values()) if anonymize else RealNames()
-    )
-    table = _host_table(config.hosts, names)
+def capture_of(snapshot: Snapshot, key: bytes | None) -> Capture:
+    """With a key, names are replaced by pseudonyms."""
+    inventory = snapshot.inventory
+    names = Pseudonyms(key, inventory.facts.values()) if key else RealNames()
+    table = _host_table(inventory.names, names)
     readings = tuple(_scrubbed(reading, names) for reading in snapshot.readings)
-    return Capture(readings, snapshot.inventory.now, table, anonymize)
+    return Capture(readings, inventory.now, table, key_id(key) if key else None)
 
 
 def replay(capture: Capture) -> Snapshot:
@@ -42,7 +41,8 @@ def replay_warning(snapshot: Snapshot, replayed: Snapshot, anonymized: bool) -> 
         for words, difference in (("lacks", run - again), ("also shows", again - run))
         if difference
     ]
-    return f"a replay {', and '.join(parts)}: a capture holds one read, and a live run compares two" if parts else None
+    why = ": a capture holds one read, and a live run compares two" if snapshot.origin == "live" else ""
+    return f"a replay {', and '.join(parts)}{why}" if parts else None
 
 
 def _scrubbed(reading: Reading, names: Names) -> Reading:

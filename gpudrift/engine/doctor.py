@@ -21,6 +21,7 @@ from gpudrift.repairs import trail
 from gpudrift.repairs.plan import GuardStatus
 from gpudrift.report import json, verdict
 from gpudrift.report.doctor import Check, Checkup, Section
+from gpudrift.report.hosts import HOSTS_WIDTH
 from gpudrift.state import history, silences
 from gpudrift.state.folder import SYSTEM_FOLDER, account
 
@@ -43,7 +44,6 @@ _TOPICS = {
     Topic.CLAIMS: "allocations",
     Topic.OWNERS: "their owners",
 }
-_HOSTS_WIDTH = 200
 
 
 def examine(selection: Selection) -> Checkup:
@@ -62,9 +62,8 @@ def examine(selection: Selection) -> Checkup:
         sources = tuple(_source(session, snapshot, source) for source in snapshot.sources)
     absent = list(_absent(selection, session.config, session.config_path)) if session.origin == "live" else []
     read = {source.kind for source in snapshot.sources}
-    gaps = [check for check in absent if check.name not in read] + [
-        Check("", "absent", it) for it in snapshot.unchecked
-    ]
+    gaps = [check for check in absent if check.name not in read]
+    gaps += [Check("", "absent", gap) for gap in snapshot.unchecked]
     return _checkup(snapshot.complete, _setup(session.config, session.config_path), sources, gaps)
 
 
@@ -121,9 +120,9 @@ def _source(session: Session, snapshot: Snapshot, source: SourceStatus) -> Secti
     facts = snapshot.inventory.facts[source.name]
     checks = [] if facts.failed else list(_sight(facts))
     checks += [
-        Check("", source.status, verdict.problem_text(it, _HOSTS_WIDTH), it.fix) for it in verdict.problems(source)
+        Check("", source.status, verdict.problem_text(it, HOSTS_WIDTH), it.fix) for it in verdict.problems(source)
     ]
-    checks += [Check("", "absent", note) for note in source.notes]
+    checks += [Check("", "note", note) for note in source.notes]
     about = verdict.source_details(replace(source, read_at=None), None)
     return Section(source.name, about, tuple(checks), () if facts.failed else _repairs(session, snapshot, source.name))
 

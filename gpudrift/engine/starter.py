@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import fields
 
 from gpudrift.collectors.base import collector
+from gpudrift.engine.selection import Selection
 from gpudrift.model.reading import Kind
 
 _EXAMPLES: dict[Kind, tuple[str, ...]] = {
@@ -20,22 +21,22 @@ _START = """\
 # For ~/.config/gpudrift/config.toml or /etc/gpudrift/config.toml.
 # With a configuration, only its sources are read.
 """
-_END = """\
+_SSH_EXAMPLE = """\
 # Probe the GPU hosts over SSH at every run.
 # [ssh]
 # hosts = "gpu[001-128]"  # default: the GPU hosts that the ledgers name
-
+"""
+_END = """\
 [repairs]
 enabled = true  # false forbids every write
 """
 
 
-def starter_config(probe: bool = False, hosts: str | None = None) -> str:
+def starter_config(selection: Selection) -> str:
     """Sources that were not found are there as comments."""
-    tables = [table for kind in _EXAMPLES for table in _tables(kind)]
-    if probe or hosts:
-        tables.append("[ssh]\n" + (f"hosts = {_value(hosts)}\n" if hosts else ""))
-    return "\n".join((_START, *tables, _END.partition("\n\n")[2] if probe or hosts else _END))
+    tables = [table for kind in _EXAMPLES if kind in (selection.only or _EXAMPLES) for table in _tables(kind)]
+    ssh = f"[ssh]\nhosts = {_value(selection.hosts)}\n" if selection.hosts else "[ssh]\n"
+    return "\n".join((_START, *tables, ssh if selection.ssh or selection.hosts else _SSH_EXAMPLE, _END))
 
 
 def _tables(kind: Kind) -> Iterator[str]:

@@ -87,7 +87,8 @@ def _card_changes(old: _Card, new: _Card) -> Iterator[DeviceChange]:
     elif _differ(was.uuid, now.uuid) or _differ(was.serial, now.serial) or _other_model(was, now):
         yield DeviceChange("replaced", new.host, now.key, f"{_name(was)} is now {_name(now)}")
     if was.health != now.health and {was.health, now.health} != {Health.OK, Health.UNKNOWN}:
-        yield DeviceChange("health", new.host, now.key, f"{was.fault or was.health} -> {now.fault or now.health}")
+        says = f"{was.fault or was.health} -> {now.fault or now.health}"
+        yield DeviceChange("unknown" if now.health is Health.UNKNOWN else "health", new.host, now.key, says)
     for kind in _PARTITIONS:
         if _differ(earlier := _layout(old, kind), later := _layout(new, kind)):
             yield DeviceChange("layout", new.host, now.key, f"{earlier} -> {later}")

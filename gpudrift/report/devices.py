@@ -1,5 +1,6 @@
 """The inventory for a terminal."""
 
+import re
 from collections import Counter
 from itertools import groupby
 
@@ -11,6 +12,8 @@ from gpudrift.report import text
 from gpudrift.report.page import BAD, FAINT, STRONG, WARN, Page, Span
 
 _LEFT_COLUMNS = 29
+_UUID_TAIL = re.compile(r"(?<=[0-9a-f]{8})-.*")
+_KINDS = {DeviceKind.MIG: "MIG", DeviceKind.VF: "VF", DeviceKind.MDEV: "mdev"}
 _STATES = {GpuState.DRIFTED: BAD, GpuState.FENCED: WARN, GpuState.UNKNOWN: FAINT}
 
 
@@ -22,7 +25,7 @@ def inventory(page: Page, snapshot: Snapshot) -> None:
     for host, found in groupby(snapshot.gpus(), lambda gpu: gpu.host):
         gpus = list(found)
         cards = [gpu for gpu in gpus if gpu.kind is DeviceKind.CARD]
-        models = Counter(card.model or "GPU" for card in cards)
+        models = Counter((gpu.model or "GPU") if gpu.kind is DeviceKind.CARD else _KINDS[gpu.kind] for gpu in gpus)
         page.heading([(host, STRONG), "  ", ", ".join(f"{number} x {model}" for model, number in models.items())])
         page.table(row for gpu in gpus for row in _rows(gpu, page.width - _LEFT_COLUMNS))
         states.update(card.state for card in cards)
@@ -44,15 +47,14 @@ def view_text(view: View) -> str:
 
 def _rows(gpu: Gpu, room: int) -> list[tuple[Span, Span, Span, Span]]:
     says = [(_named(view), BAD if view.disagrees else "") for view in gpu.views]
+    # Without an address, the first column has the start of the UUID and the last one all of it.
+    uuid = None if gpu.address else gpu.uuid
+    name = _UUID_TAIL.sub("", uuid)[:12] if uuid else gpu.key
+    if what := " ".join(filter(None, (_KINDS.get(gpu.kind), gpu.profile, uuid))):
+        says.insert(0, (what, FAINT))
     joined = " | ".join(words for words, _ in says)
-    if len(joined) <= room and not any(style for _, style in says):
+    if len(joined) <= room and not any(view.disagrees for view in gpu.views):
         says = [(joined, "")]
-    if gpu.kind is not DeviceKind.CARD or not gpu.address:
-        kind = None if gpu.kind is DeviceKind.CARD else gpu.kind
-        if what := " ".join(filter(None, (kind, gpu.profile, gpu.uuid))):
-            says.insert(0, (what, FAINT))
-    # The whole UUID is in the last column.
-    name = gpu.key if gpu.address or not gpu.uuid else gpu.uuid[:12].rstrip("-")
     first, *rest = ((("!", BAD) if style == BAD else " ", (words, style)) for words, style in says)
     state = (f"{gpu.state:<7}", _STATES.get(gpu.state, ""))
     return [(f" {name}" if gpu.parent else name, state, *first), *(("", "", *more) for more in rest)]

@@ -6,17 +6,19 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 from gpudrift.inventory.snapshot import Snapshot
+from gpudrift.inventory.source import ANY_VENDOR
+from gpudrift.model.facts import Topic
 from gpudrift.model.findings import Finding, Severity, SourceStatus
 from gpudrift.model.text import count, timestamp
 from gpudrift.report import json
 from gpudrift.report.changes import DeviceChange, device_changes
-from gpudrift.report.hosts import fold_hosts
+from gpudrift.report.hosts import HOSTS_WIDTH, fold_hosts
 from gpudrift.report.page import BAD, FAINT, GOOD, NOTE, STRONG, WARN, Page
 from gpudrift.state.sight import Sight, witnesses
 
 Fate = Literal["new", "worse", "unknown", "cleared", "ongoing"]
 _STYLES = {"missing": BAD, "new": NOTE, "worse": BAD, "unknown": WARN, "cleared": GOOD, "ongoing": FAINT}
-_HOSTS_WIDTH = 200
+_OCCUPANTS = (Topic.PROCESSES, Topic.GUESTS, Topic.MDEVS)
 
 
 class FindingChange(Struct, frozen=True):
@@ -35,7 +37,7 @@ class Diff(json.Document, frozen=True, kw_only=True):
     """The output of `gpudrift diff --format json`."""
 
     complete: bool  # everything on one side could be compared with the other
-    changed: bool  # a device differs, or there is new or worse drift
+    changed: bool  # a device differs, or there is new or worse drift that is not silenced
     before: Side
     after: Side
     unchecked: tuple[str, ...]
@@ -47,7 +49,8 @@ def compare(before: Snapshot, after: Snapshot) -> Diff:
     renamed = _renamed(before, after)
     devices, findings = device_changes(before, after, renamed), list(_finding_changes(before, after, renamed))
     unchecked = (*_gaps(before, "before", set(renamed)), *_gaps(after, "afterwards", set(renamed.values())))
-    drift = any(it.change in ("new", "worse") and it.finding.severity is not Severity.INFO for it in findings)
+    fresh = (it.finding for it in findings if it.change in ("new", "worse"))
+    drift = any(it.severity is not Severity.INFO and not it.silenced for it in fresh)
     return Diff(
         **json.stamp(),
         complete=not unchecked and "unknown" not in {it.change for it in devices} | {it.change for it in findings},
@@ -71,12 +74,12 @@ def diff_page(page: Page, diff: Diff) -> None:
     if devices:
         page.heading([("Devices", STRONG)])
     for (change, device, says), hosts in devices.items():
-        where = " ".join(filter(None, (fold_hosts(hosts, _HOSTS_WIDTH), device)))
+        where = " ".join(filter(None, (fold_hosts(hosts, HOSTS_WIDTH), device)))
         page.wrap([(f"  {change:<10}", _STYLES.get(change, STRONG))], f"{where}: {says}")
     if findings:
         page.heading([("Findings", STRONG)])
     for (change, rule), found in findings.items():
-        where = fold_hosts((it.host or it.source for it in found), _HOSTS_WIDTH)
+        where = fold_hosts((it.host or it.source for it in found), HOSTS_WIDTH)
         summary = f": {found[0].summary}" if len(found) == 1 and change in ("new", "worse") else ""
         page.wrap([(f"  {change:<10}", BAD if change == "new" else _STYLES[change])], f"{rule} on {where}{summary}")
     if diff.unchecked:
@@ -126,7 +129,15 @@ def _finding_changes(before: Snapshot, after: Snapshot, renamed: Mapping[str, st
     sight = Sight(after)
     for finding in earlier.values():
         gone = sight.could_see(finding.host, [renamed.get(name, name) for name in witnesses(finding)])
-        yield FindingChange("cleared" if gone else "unknown", finding)
+        yield FindingChange("cleared" if gone and not _saw_less(finding, before, after) else "unknown", finding)
+
+
+def _saw_less(finding: Finding, before: Snapshot, after: Snapshot) -> bool:
+    """Saved output may have a host's cards and lack the processes or domains that the finding rested on."""
+    was, now = (side.inventory.machine(finding.host, finding.source) for side in (before, after))
+    if not (was and now) or all(before.inventory.sources[name].kind != "hardware" for name in witnesses(finding)):
+        return False
+    return any(was.witness(topic, ANY_VENDOR) and not now.witness(topic, ANY_VENDOR) for topic in _OCCUPANTS)
 
 
 def _gaps(snapshot: Snapshot, when: str, shared: set[str]) -> Iterator[str]:

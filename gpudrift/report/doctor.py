@@ -12,7 +12,7 @@ class Check(Struct, frozen=True):
     """`absent`: not found or not asked for, which is no fault."""
 
     name: str
-    status: Literal["ok", "partial", "failed", "absent"]
+    status: Literal["ok", "partial", "failed", "absent", "note"]
     says: str
     fix: str | None = None
 

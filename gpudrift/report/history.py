@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from gpudrift.model.text import duration, parse_time, timestamp
 from gpudrift.report import json
-from gpudrift.report.hosts import fold_hosts
+from gpudrift.report.hosts import HOSTS_WIDTH, fold_hosts
 from gpudrift.report.page import BAD, FAINT, GOOD, STRONG, WARN, Page
 from gpudrift.report.verdict import age
 from gpudrift.state.history import Episode
@@ -15,7 +15,6 @@ from gpudrift.state.silences import Silence
 
 _STATES = {"new": BAD, "came-back": BAD, "ongoing": STRONG, "unknown": WARN, "cleared": GOOD}
 _ONE_BY_ONE = 4
-_HOSTS_WIDTH = 200
 
 
 class History(json.Document, frozen=True, kw_only=True):
@@ -50,7 +49,7 @@ def history_page(page: Page, episodes: Sequence[Episode], now: float, verbose: b
     page.gap()
     for (state, rule, source), alike in groups.items():
         for some in ([it] for it in alike) if verbose or len(alike) <= _ONE_BY_ONE else [alike]:
-            hosts = fold_hosts((it.host or source for it in some), _HOSTS_WIDTH)
+            hosts = fold_hosts((it.host or source for it in some), HOSTS_WIDTH)
             which = f"{len(some):,} x" if some[1:] else some[0].finding
             page.wrap([(f"  {state:<11}", _STATES[state]), f"{which:<10}"], (f"{rule} on {hosts}", STRONG))
             page.wrap([" " * 23], (f"{source}: {_story(some, now)}", FAINT))

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from gpudrift.model.text import natural_key
 
+HOSTS_WIDTH = 200  # for a list in a report: about three lines
 # ClusterShell folds every number of a name, which takes minutes on a few thousand names like r12n034.
 _NUMBERED = re.compile(r"([A-Za-z0-9_.-]*?)([0-9]{1,9})([A-Za-z_-]*(?:\.[A-Za-z][A-Za-z0-9_.-]*)?)")
 

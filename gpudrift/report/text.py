@@ -5,12 +5,11 @@ from gpudrift.model.findings import Evidence, Finding
 from gpudrift.model.text import count, duration, timestamp
 from gpudrift.report import verdict as words
 from gpudrift.report.groups import Group, group_findings
-from gpudrift.report.hosts import fold_hosts
+from gpudrift.report.hosts import HOSTS_WIDTH, fold_hosts
 from gpudrift.report.page import FAINT, GOOD, NOTE, SEVERITY, STATUS, STRONG, Page
 
 _FINDINGS_SHOWN = 4
 _EVIDENCE_SHOWN = 3  # of each source
-_HOSTS_WIDTH = 200
 
 
 def report(page: Page, snapshot: Snapshot, source_options: str = "", verbose: bool = False) -> None:
@@ -44,7 +43,7 @@ def sources(page: Page, snapshot: Snapshot, verbose: bool = False) -> None:
         lead = [(f"  {source.status:<10}", STATUS[source.status]), (f"{source.name:<{width}}  ", STRONG)]
         page.wrap(lead, (words.source_details(source, snapshot.inventory.now), FAINT))
         for problem in words.problems(source):
-            _remark(page, "Cause", words.problem_text(problem, None if verbose else _HOSTS_WIDTH))
+            _remark(page, "Cause", words.problem_text(problem, None if verbose else HOSTS_WIDTH))
             if problem.fix:
                 _remark(page, "Fix", problem.fix)
         for note in source.notes:
@@ -69,11 +68,11 @@ def _group(page: Page, group: Group, now: float | None, source_options: str, ver
     gpus = count(first.gpus, "GPU") if first.gpus else None
     extent = group.extent if several else " on ".join(filter(None, (gpus, first.host)))
     seconds = words.age(group.first_seen, now)
-    remarks = [group.source, group.confidence, *([f"for {duration(seconds)}"] if seconds else [])]
+    remarks = [group.source, group.confidence, *([] if seconds is None else [_age(seconds)])]
     severity = (f"{group.severity.upper():<12}", SEVERITY[group.severity])
     page.heading([severity, (group.rule, STRONG), "  ", extent], ", ".join(remarks))
     if several and group.hosts:
-        page.field("Hosts", (fold_hosts(group.hosts, None if verbose else _HOSTS_WIDTH), STRONG))
+        page.field("Hosts", (fold_hosts(group.hosts, None if verbose else HOSTS_WIDTH), STRONG))
     shown = group.findings if verbose else group.findings[:_FINDINGS_SHOWN]
     for finding in shown:
         _finding(page, finding, several)
@@ -85,6 +84,10 @@ def _group(page: Page, group: Group, now: float | None, source_options: str, ver
         _evidence(page, first, verbose)
     _advice(page, group, shown)
     page.command("Next", words.next_command(first, source_options))
+
+
+def _age(seconds: float) -> str:
+    return f"for {duration(seconds)}" if seconds >= 1 else "new"
 
 
 def _finding(page: Page, finding: Finding, name_host: bool) -> None:
@@ -131,6 +134,6 @@ def _silenced(page: Page, groups: list[Group]) -> None:
         for finding in group.findings:
             hosts.setdefault((finding.rule, finding.silenced), []).append(finding.host or finding.source)
     if hosts:
-        page.heading([("Silenced", STRONG)])
+        page.heading([("Silenced", STRONG)], "`gpudrift silence --list` says until when")
     for (rule, reason), names in hosts.items():
-        page.wrap(["  - "], f"{rule} on {fold_hosts(names, _HOSTS_WIDTH)}: {reason}")
+        page.wrap(["  - "], f"{rule} on {fold_hosts(names, HOSTS_WIDTH)}: {reason}")

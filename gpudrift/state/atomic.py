@@ -7,12 +7,19 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+_DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
+
+
+def is_stream(path: Path) -> bool:
+    """A pipe, a device, or whatever a descriptor leads to, such as a log: a rename would destroy it."""
+    return os.path.abspath(path).startswith(_DESCRIPTORS) or (path.exists() and not path.is_file())
+
 
 @contextmanager
 def replacing(path: Path, mode: int | None = None) -> Iterator[BinaryIO]:
     """What is written replaces the file once the block ends well. Without a mode, it keeps the old one."""
-    if path.exists() and not path.is_file():  # /dev/stdout or a pipe, which a rename would destroy
-        with path.open("wb") as stream:
+    if is_stream(path):
+        with path.open("ab") as stream:
             yield stream
         return
     path = Path(os.path.realpath(path))

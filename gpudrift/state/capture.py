@@ -1,9 +1,10 @@
 """A capture: one ZIP archive of what each source answered, which replays without being unpacked."""
 
+import io
 import json
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -30,7 +31,7 @@ class Capture(Struct, frozen=True):
     readings: tuple[Reading, ...]
     at: float | None
     names: HostNames = HostNames()
-    anonymized: bool = False
+    pseudonyms: str | None = None  # the id of the key that anonymized it
 
 
 class _Versioned(Struct):
@@ -49,7 +50,7 @@ class _Source(Struct):
 class _Manifest(_Versioned):
     gpudrift: str
     at: float | None
-    anonymized: bool
+    pseudonyms: str | None
     hosts: HostNames
     sources: list[_Source]
 
@@ -69,14 +70,17 @@ def save_capture(path: Path, capture: Capture, sources: Sequence[SourceStatus]) 
         _Source(f"sources/{number}-{source.kind}.json", source.name, source.version, source.status)
         for number, source in enumerate(sources, 1)
     ]
-    manifest = _Manifest(FORMAT, __version__, capture.at, capture.anonymized, capture.names, listed)
+    manifest = _Manifest(FORMAT, __version__, capture.at, capture.pseudonyms, capture.names, listed)
     members = {_MANIFEST: manifest} | {it.file: reading for it, reading in zip(listed, capture.readings, strict=True)}
+    packed = io.BytesIO()  # a stream cannot be rewound, as writing an archive needs
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, content in members.items():
+            member = zipfile.ZipInfo(name)
+            member.external_attr = 0o600 << 16
+            archive.writestr(member, _encoded(content), zipfile.ZIP_DEFLATED)
     try:
-        with replacing(path, 0o600) as stream, zipfile.ZipFile(stream, "w") as archive:
-            for name, content in members.items():
-                member = zipfile.ZipInfo(name)
-                member.external_attr = 0o600 << 16
-                archive.writestr(member, _encoded(content), zipfile.ZIP_DEFLATED)
+        with replacing(path, 0o600) as stream:
+            stream.write(packed.getbuffer())
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
@@ -91,14 +95,16 @@ def load_capture(path: Path) -> Capture:
         replies = (reply for reading in readings for reply in reading.replies)
         for moment in {manifest.at, *(it.at for it in readings), *(it.at for it in replies)}:
             timestamp(moment or 0)  # raises for what is no time
-    return Capture(readings, manifest.at, manifest.hosts, manifest.anonymized)
+    return Capture(readings, manifest.at, manifest.hosts, manifest.pseudonyms)
 
 
-def is_anonymized(path: Path) -> bool:
-    if not (path.is_file() and is_capture(path)):
-        return False
-    with _opened(path) as (_, manifest):
-        return manifest.anonymized
+def pseudonyms_of(paths: Iterable[str]) -> str | None:
+    """The id of the key, if what `--from` names is an anonymized capture."""
+    for path in map(Path, paths):
+        if path.is_file() and is_capture(path):
+            with _opened(path) as (_, manifest):
+                return manifest.pseudonyms
+    return None
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from msgspec import Struct, json
 from gpudrift.model.findings import Finding, Severity
 from gpudrift.model.text import timestamp
 from gpudrift.state.errors import StateError, require_known_format
+from gpudrift.state.shared import open_shared
 from gpudrift.state.sight import witnesses
 
 FORMAT = 1
@@ -157,8 +158,9 @@ def _connected(path: Path, write: bool) -> Iterator[sqlite3.Connection]:
     try:
         if write:
             path.parent.mkdir(parents=True, exist_ok=True)
-            with suppress(FileExistsError):  # SQLite's own mode would keep a team's other members out
-                os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o666))
+            # Only a new one: closing any descriptor of a file drops this process's locks on it.
+            with suppress(FileExistsError):
+                os.close(open_shared(path, os.O_EXCL))
         with closing(sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)) as database:
             database.row_factory = sqlite3.Row
             yield database

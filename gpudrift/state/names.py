@@ -1,6 +1,7 @@
 """The names in a capture: as they are, or replaced."""
 
 import base64
+import hashlib
 import hmac
 import os
 import re
@@ -117,6 +118,11 @@ def pseudonym_key(folder: Path) -> bytes:
         if len(kept := path.read_bytes()) == _KEY_BYTES:
             return kept
     return key
+
+
+def key_id(key: bytes) -> str:
+    """Tells whether two captures share their pseudonyms, and nothing of the key."""
+    return hashlib.sha256(key).hexdigest()[:8]
 
 
 def _hosts(facts: Facts) -> Iterable[str]:

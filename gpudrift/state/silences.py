@@ -3,12 +3,14 @@
 import fcntl
 import hashlib
 import os
+import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from gpudrift.inventory.snapshot import Origin
 from gpudrift.model.errors import InputError
@@ -16,16 +18,18 @@ from gpudrift.model.findings import Finding, Severity
 from gpudrift.state.atomic import replacing
 from gpudrift.state.errors import StateError, require_known_format
 from gpudrift.state.settings import SilenceSettings
+from gpudrift.state.shared import open_shared
 
 FORMAT = 1
 FILE = "silences.json"
+_YEAR_9999 = 253_402_300_799
 
 
 class Silence(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Of one finding, or of a rule on some hosts."""
 
     reason: str
-    until: float
+    until: Annotated[float, Meta(ge=0, le=_YEAR_9999)]
     by: str | None = None  # None: from the configuration
     rule: str | None = None
     hosts: str | None = None  # a node set; None: every host
@@ -115,12 +119,11 @@ def in_force(silences: Sequence[Silence], origin: Origin, now: float) -> list[Si
 @contextmanager
 def _editing(folder: Path, now: float) -> Iterator[list[Silence]]:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with open(folder / "silences.lock", "a") as lock:
+        with open(open_shared(folder / "silences.lock"), "r+b") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             silences = [it for it in stored(folder) if it.until > now]
             yield silences
-            with replacing(folder / FILE) as stream:
+            with replacing(folder / FILE, stat.S_IMODE(os.fstat(lock.fileno()).st_mode)) as stream:
                 stream.write(msgspec.json.format(msgspec.json.encode(_Stored(FORMAT, silences))) + b"\n")
     except OSError as error:
         raise StateError(f"cannot write the silences in {folder}: {os.strerror(error.errno or 0)}") from None

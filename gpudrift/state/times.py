@@ -25,6 +25,6 @@ def parse_moment(text: str, now: float, direction: int = 1) -> float:
     moment, seconds = parse_time(text), parse_duration(text)
     if moment is not None:
         return moment
-    if seconds is None:
+    if seconds is None or not text.strip()[-1].isalpha():  # nobody means seconds by `--for 2`
         raise InputError(f"{text!r} is neither a duration such as 8h or 7d, nor a time such as 2026-03-02T09:00Z")
     return now + direction * seconds

@@ -3,15 +3,8 @@
 import pytest
 
 from gpudrift import demo
-from gpudrift.collectors.files.loader import readings_from
-from gpudrift.collectors.files.walk import SavedFile
-from gpudrift.engine.analysis import analyse
+from tests.demo.reading import read
 from tests.harness import gpudrift, gpudrift_json
-
-
-def read(fleet):
-    files = (SavedFile(path, tuple(path.split("/")), text, named=True) for path, text in fleet.files())
-    return analyse(readings_from(files, None, pytest.fail), "demo", demo.NOW)
 
 
 def test_the_command_shows_every_incident_and_nothing_false():

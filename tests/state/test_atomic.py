@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 
@@ -33,3 +34,10 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
             stream.write(b"through")
         assert reader.read() == b"through"
     assert pipe.is_fifo()
+
+
+def test_a_log_behind_a_descriptor_is_added_to_and_not_replaced(tmp_path):
+    (log := tmp_path / "log").write_text("earlier, ")
+    with log.open("a") as redirected, replacing(Path(f"/dev/fd/{redirected.fileno()}")) as stream:
+        stream.write(b"later")
+    assert log.read_text() == "earlier, later"

@@ -1,0 +1,19 @@
+"""State files that a team shares."""
+
+import os
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+_GROUP = stat.S_IRGRP | stat.S_IWGRP
+
+
+def open_shared(path: Path, flags: int = os.O_RDWR, mode: int = 0o666) -> int:
+    """Creates the file if need be. In a folder that its group may write, one member's umask locks no other out."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(path, flags | os.O_CREAT, mode)
+    with suppress(OSError):  # only its owner may
+        now = stat.S_IMODE(os.fstat(descriptor).st_mode)
+        if path.parent.stat().st_mode & stat.S_IWGRP and now & _GROUP != _GROUP:
+            os.fchmod(descriptor, now | _GROUP)
+    return descriptor

@@ -1,0 +1,47 @@
+"""The cheapest live source: one host with a stand-in nvidia-smi, whose cards can be made to need a reset."""
+
+import json
+import os
+import subprocess
+
+from tests.harness import COMMAND, gpudrift, gpudrift_json
+from tests.lab.gpu_host import GpuHost
+
+
+class Site:
+    def __init__(self, home, faulty=(1,)):
+        self.host = GpuHost(home / "gpu01", "gpu01", 4)
+        self.config, self.state = home / "config.toml", home / "state"
+        self.configure()
+        self.set_faulty(*faulty)
+
+    def configure(self, tables=""):
+        settings = self.host.settings() | {"libvirt": ""}
+        keys = "".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items())
+        self.config.write_text(f"settle = 0\n[hardware]\n{keys}{tables}")
+
+    def set_faulty(self, *indexes):
+        for card in self.host.cards:
+            card.fields["gpu_recovery_action"] = "Reset" if card.index in indexes else "None"
+        self.host.save_cards()
+
+    def set_down(self, down=True):
+        (self.host.state / "fail").write_text("9 NVIDIA-SMI has failed\n")
+        if not down:
+            (self.host.state / "fail").unlink()
+
+    def run(self, *arguments):
+        return gpudrift(*arguments, "--config", self.config)
+
+    def json(self, *arguments):
+        return gpudrift_json(*arguments, "--config", self.config)
+
+    def run_under(self, wrapper, *arguments):
+        """Through a program that takes a right or a resource away."""
+        argv = [*wrapper, *COMMAND, *arguments, "--config", self.config]
+        return subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120)
+
+
+def without_privilege():
+    """A wrapper under which file modes bind root too."""
+    return ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] if os.geteuid() == 0 else []
