@@ -5,12 +5,11 @@ import pytest
 from tests.harness import clean_environment
 
 
-def pytest_configure(config):
+def pytest_configure():
     """Before any fixture or import can look, hide this machine's own clusters and credentials."""
     kept = clean_environment("/nonexistent") | {
         name: value for name, value in os.environ.items() if name.startswith(("PYTEST_", "GPUDRIFT_TEST_"))
     }
-    config.outer_environment = dict(os.environ)
     os.environ.clear()
     os.environ.update(kept)
 

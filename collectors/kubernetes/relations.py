@@ -41,7 +41,10 @@ def ancestors(cluster: Cluster, item: Object) -> Iterator[Object | Reference]:
 def gpustack_dependents(cluster: Cluster) -> Iterator[Object]:
     """All that hangs from an Instance or ModelDeployment, present or not."""
     owned = [
-        item for kind in (Deployment, ReplicaSet, Service, Pod) for item in cluster.all(kind) if item.metadata.owner_references
+        item
+        for kind in (Deployment, ReplicaSet, Service, Pod)
+        for item in cluster.all(kind)
+        if item.metadata.owner_references
     ]
     if any(_is_workload(owner) for item in owned for owner in item.metadata.owner_references):
         yield from (item for item in owned if any(map(_is_workload, ancestors(cluster, item))))

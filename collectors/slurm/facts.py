@@ -43,8 +43,10 @@ def parse(reading: Reading) -> Facts:
     _add_nodes(facts, answers, reading)
     add_owners(facts, answers, reading.name)
     _add_extras(facts, reading)
-    nodes = answers.node_list and reading.proof(answers.node_list, command=answers.node_list.command or NODES_COMMAND)
-    jobs = answers.job_list and reading.proof(answers.job_list, command=answers.job_list.command or JOBS_COMMAND)
+    nodes, jobs = (
+        reading.proof(reply, command=reply.command or command) if reply else None
+        for reply, command in ((answers.node_list, NODES_COMMAND), (answers.job_list, JOBS_COMMAND))
+    )
     _cover(facts, (Topic.OFFERS,), nodes, answers.node_problems, _NO_NODES)
     _cover(facts, _OF_JOBS, jobs, answers.job_problems, _NO_JOBS)
     facts.failed = bool(facts.problems) and not answers.nodes and not answers.jobs

@@ -50,6 +50,6 @@ def _rows(answer: DeviceAnswer, with_processes: bool) -> list[list[Span]]:
         text = view_text(view) if view.ledger else f"{view.source} {view_text(view)}"
         rows.append(["", "", (f"! {text}", BAD) if view.disagrees else (f"- {text}", FAINT)])
     for process in gpu.processes if with_processes else ():
-        who = " ".join(filter(None, (process.pid and f"pid {process.pid}", process.name, process.user)))
+        who = " ".join(filter(None, (f"pid {process.pid}" if process.pid else None, process.name, process.user)))
         rows.append(["", "", (f"- {' > '.join(filter(None, (who, *process.chain)))}", FAINT)])
     return rows

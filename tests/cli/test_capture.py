@@ -33,7 +33,8 @@ def fleet():
 def saved(fleet, tmp_path_factory):
     folder = fleet.save(tmp_path_factory.mktemp("saved"))
     for name, old, new in PLANTED:
-        assert old in (text := (folder / name).read_text())
+        text = (folder / name).read_text()
+        assert old in text
         (folder / name).write_text(text.replace(old, new))
     return "--from", folder, "--as-of", "2026-03-02T09:00Z"
 

@@ -88,7 +88,7 @@ def _plan(plan: Plan) -> list[Block]:
         (Span(f"{_GUARDS[each.status].text} {each.name}", _GUARDS[each.status].tone), Span(each.says))
         for each in plan.guards
     ]
-    effects = [
+    effects: list[Block] = [
         fields(
             ("Cluster", cluster),
             ("Hosts", fold_hosts(plan.hosts)),
@@ -98,7 +98,7 @@ def _plan(plan: Plan) -> list[Block]:
         ),
         *(say(caution, Tone.WARNING, Span("▲", Tone.WARNING)) for caution in cautions),
     ]
-    checks = [Heading("Guards"), Grid(guards)]
+    checks: list[Block] = [Heading("Guards"), Grid(guards)]
     if sum(len(step.says + step.command) for step in plan.steps) > _SHORT_STEPS:
         return [Beside([effects, checks], least=52), *section("Steps", steps)]
     return [Beside([[*steps, BLANK, *effects] if steps else effects, checks], least=52)]

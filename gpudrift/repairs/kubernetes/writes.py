@@ -94,8 +94,12 @@ class _Review(Struct):
 
 def _allowed(context: Context, right: Right) -> bool:
     attributes = {
-        "verb": right.verb, "group": right.kind.group, "resource": right.kind.plural,
-        "subresource": right.subresource, "namespace": right.namespace, "name": right.name,
+        "verb": right.verb,
+        "group": right.kind.group,
+        "resource": right.kind.plural,
+        "subresource": right.subresource,
+        "namespace": right.namespace,
+        "name": right.name,
     }
     response = api_of(context).send(
         "POST", _REVIEWS, context.deadline(), json={"spec": {"resourceAttributes": attributes}}

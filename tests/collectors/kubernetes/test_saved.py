@@ -42,7 +42,8 @@ def listed(items):
         .replace("[{", "'[{")
         .replace("}]", "}]'")
         .replace("\n\n        ", "\n        "),
-        f"$ kubectl get no -o yaml\n{listed(NODES)}$ kubectl get po --all-namespaces -o json\n{json.dumps(as_list(PODS))}",
+        f"$ kubectl get no -o yaml\n{listed(NODES)}"
+        f"$ kubectl get po --all-namespaces -o json\n{json.dumps(as_list(PODS))}",
         json.dumps(as_list(random.Random(1).sample(ITEMS * 2, len(ITEMS) * 2))),
     ],
     ids=range(11),
