@@ -52,7 +52,8 @@ SlurmdLogFile={folder}/slurmd-%n.log
 Epilog={folder}/epilog
 MailProg=/bin/true
 MpiDefault=none
-ProctrackType=proctrack/linuxproc
+# Not linuxproc: told to end a step that failed before it had a container, that signals every process it may.
+ProctrackType=proctrack/pgid
 TaskPlugin=task/none
 SelectType=select/cons_tres
 SelectTypeParameters=CR_Core_Memory

@@ -125,7 +125,8 @@ def test_names_and_comments_forge_nothing(busy):
         for options in (
             ("-J", f"{body}JobId=9999 JobName=x"),
             ("-J", "x\nJobId=2 JobName=y"),
-            ("--comment", f"x StdOut=y Power= \n{whole}{whole.replace('JobId=1', 'JobId=9998')}"),
+            ("--comment", f"x StdOut=y Power= \n{whole}"),
+            ("--comment", f"x StdOut=y Power= \n{whole.replace('JobId=1', 'JobId=9998')}"),
             ("-A", "x JobState=COMPLETED", "--mail-type=END", "--mail-user", "x Power= TresPerNode=gres:gpu:2"),
         )
     ]
