@@ -140,7 +140,7 @@ def test_names_and_comments_forge_nothing(busy):
             busy.await_job(each, "CANCELLED")
     assert (drift(reading), causes(reading), held(reading)) == (LEAK, [], before)
     owners = {owner.id: (owner.state, owner.hosts) for owner in parse(reading).owners}
-    assert [owners[each] for each in jobs] == [("live", ("g004",))] * 4
+    assert [owners[each] for each in jobs] == [("live", ("g004",))] * len(jobs)
     assert owners.keys().isdisjoint(("9998", "9999"))
 
 
