@@ -35,7 +35,7 @@ class Site:
         for address, product in truth["pci"].items():
             host.add_function(address, device=f"0x{product}")
         for address, sizes in truth["gpus"].items():
-            host.add_function(address, device="0x1eb8", driver="nvidia")
+            host.add_card(address)
             made = [mdev["type"] for mdev in truth["mdevs"].values() if parse_address(mdev["parent"]) == address]
             for kind, size in sizes.items():
                 host.add_mdev_type(address, kind, 0 if set(made) - {kind} else size - len(made))

@@ -2,6 +2,7 @@
 
 import pytest
 
+from gpudrift.repairs import trail
 from gpudrift.repairs.openstack.actions import ACTIONS
 from gpudrift.repairs.plan import Order
 from tests.lab.openstack.configuration import A100, HOSTS, VGPU_CARDS
@@ -61,7 +62,9 @@ def records(cloud):
 def test_it_is_guarded_applied_and_undone(cloud, operator, home, action):
     order = operator.order(SCENES[action](cloud, operator), HOST, action)
     before = records(cloud)
-    assert_guarded(operator.config, order, cloud.writes)
+    # Only a live run knows from the trail whose a reservation is, so from files it can be planned only as an undo.
+    fence = trail.read(home / "state").attempts[-1] if action == "placement-unfence" else None
+    assert_guarded(operator.config, Order(undoes=fence.id) if fence else order, cloud.writes)
     attempt = operator.on_the_command_line(order, HOST)
     assert records(cloud) != before
     operator.on_the_command_line(Order(undoes=attempt), HOST)
