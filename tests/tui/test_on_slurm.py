@@ -27,7 +27,7 @@ def test_a_real_leak_is_repaired_through_a_real_terminal(slurm, live):
         assert "REPAIRS ON" in screen.text
         screen.send("x")
         screen.wait_for("to apply:")
-        assert "$ scontrol reconfigure" in screen.text and "[ Cancel ]" in screen.text
+        assert "slurm.conf scontrol reconfigure" in screen.text and "[ Cancel ]" in screen.text
         target = screen.text.partition("Type ")[2].split()[0]
         assert leaked(slurm, "g001")
         screen.send(f"{target}\r")

@@ -54,7 +54,7 @@ async def test_a_ledger_alone_never_says_that_a_card_is_safe():
 async def test_who_is_on_a_gpu_takes_two_keys_from_any_spelling(tmp_path):
     card = uuid("g1", 1)
     async with console(**write_site(tmp_path)) as operator:
-        for spelling in (card, card.upper(), card.removeprefix("GPU-"), "g1/00000000:2A:00.0", "4102", card[14:]):
+        for spelling in (card, card.upper(), card.removeprefix("GPU-"), "g1/00000000:2A:00.0", "4102", card[-30:]):
             await operator.press("/", *spelling, "enter")
             await operator.sees("pid 4102 python3 → job 7001", "hardware busy", "slurm held job 7001")
             await operator.press("escape", "escape")

@@ -51,20 +51,21 @@ def test_nothing_outlives_the_console_while_a_source_hangs(hung_host, ending):
 
 
 def test_markup_and_escape_sequences_in_names_stay_text(tmp_path):
-    program = "[red]x[/]\x1b]0;title\x07\x1b[2J\u202e"
+    # Saved output loses its 7-bit sequences as colour codes would. The 8-bit ones reach the console.
+    program = "x[red]y[b]\x1b]0;title\x07\x9b2J\u202e"
     write_site(tmp_path, job="[@click=app.quit]job[/]\x1b[5m", program=program)
     with terminal([*COMMAND, "--from", tmp_path], size=(160, 50)) as screen:
         screen.wait_for("RAW EVIDENCE")
-        screen.wait_for(r"[red]x[/]\x1b]0;title")
+        screen.wait_for(r"x[red]y[b]\x9b2J\u202e")
         screen.send("3")
-        screen.wait_for("4101 [red]x[/]")
+        screen.wait_for("4101 x[red]y[b]")
         screen.send("/7001\r")
         screen.wait_for("[@click=app.quit]job[/]")
         screen.send(f"{ESC}{ESC}1y")
         screen.wait_for("clipboard")
         copied = base64.b64decode(re.search(rb"\x1b]52;c;(.*?)\x07", screen.received)[1]).decode()
-        assert "[red]x[/]" in copied and copied.replace("\n", "").isprintable()
-        assert not re.search("\x1b]0;title|\x1b\\[5m|\u202e", screen.received.decode())
+        assert "x[red]y[b]" in copied and copied.replace("\n", "").isprintable()
+        assert not re.search("\x1b]0;title|\x1b\\[5m|\x9b|\u202e", screen.received.decode())
 
 
 def test_escape_and_the_keys_that_arrive_with_it_all_count(saved):

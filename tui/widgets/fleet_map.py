@@ -37,8 +37,7 @@ class FleetMap(Rows):
     _banded: tuple[Sequence[Row], int] = ((), 0)
 
     def paint_rows(self, width: int, height: int) -> Sequence[Line]:
-        if self._banded[0] is not self.listing.shown or self._banded[1] != width:
-            self._bands, self._banded = _bands(self.listing.shown, width), (self.listing.shown, width)
+        self._lay_out(width)
         top = self.first_line(self._cursor_line(), len(self._bands), height)
         return [self._line(band, width) for band in self._bands[top : top + height]]
 
@@ -53,7 +52,8 @@ class FleetMap(Rows):
         return band.start + min(band.size - 1, max(0, x - 2) // band.tile_width) if band.size else None
 
     def action_step(self, lines: int) -> None:
-        if self._banded[0] is self.listing.shown:
+        if self.listing.shown:
+            self._lay_out(self.app.size.width)  # in a burst of keys, the map has not been drawn yet
             line = self._cursor_line()
             target = max(0, min(line + lines, len(self._bands) - 1))
             band = self._bands[target if self._bands[target].size else target + (1 if lines > 0 else -1)]
@@ -61,6 +61,10 @@ class FleetMap(Rows):
 
     def action_across(self, tiles: int) -> None:
         self.move_to(self.listing.cursor + tiles)
+
+    def _lay_out(self, width: int) -> None:
+        if self._banded[0] is not self.listing.shown or self._banded[1] != width:
+            self._bands, self._banded = _bands(self.listing.shown, width), (self.listing.shown, width)
 
     def _cursor_line(self) -> int:
         return bisect_right(self._bands, self.listing.cursor, key=lambda band: band.start) - 1

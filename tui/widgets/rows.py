@@ -103,7 +103,7 @@ class Rows(Canvas, can_focus=True):
         return self._top
 
     def action_leap(self, pages: float) -> None:
-        self.action_step(int(pages * (self.size.height - 1)))
+        self.action_step(int(pages * max(2, self.size.height - 1)))
 
     def action_fold(self, opened: bool | None = None) -> None:
         self.listing.fold(opened)

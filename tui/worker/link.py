@@ -66,7 +66,11 @@ class Link:
         return place if isinstance(place, Page) else await self.ask(place)
 
     def close(self) -> None:
-        self._socket.close()
+        if self._listening and not self._listening.done():
+            # The event loop still watches this descriptor, and closes it when it sees the end.
+            self._socket.shutdown(socket.SHUT_RDWR)
+        else:
+            self._socket.close()
 
     def _start(self) -> None:
         """The worker begins its first read at once, while the interface is still starting."""

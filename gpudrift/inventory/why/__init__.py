@@ -1,5 +1,6 @@
 """Everything known of a host, GPU, job, pod, VM, user or pid."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -12,14 +13,17 @@ from gpudrift.model.identifiers import device_id, match_key
 from gpudrift.model.ledger import Owner, OwnerState
 
 _MOST = 12
-_PREFIXES = ("host ", "node ", "gpu ", "job ", "pod ", "vm ", "user ", "pid ")
+_KIND = re.compile(r"(?:host|node|gpu|job|pod|vm|user|pid)[ /]\s*", re.IGNORECASE)
+_UUID_PART = re.compile(r"(?:gpu-|mig-)?([0-9a-f][0-9a-f-]{7,})", re.IGNORECASE)
 
 
 def why(snapshot: Snapshot, subject: str) -> Answer:
     name = subject.strip()
     found = list(_matches(snapshot, name))
-    if not found and name.lower().startswith(_PREFIXES):
-        found = list(_matches(snapshot, name.split(None, 1)[1]))
+    if not found and (kind := _KIND.match(name)):
+        found = list(_matches(snapshot, name := name[kind.end() :]))
+    if not found:
+        found = list(_by_part_of_uuid(snapshot, name))
     return Answer(subject, tuple(build() for build in found[:_MOST]), max(0, len(found) - _MOST))
 
 
@@ -68,6 +72,18 @@ def _devices(snapshot: Snapshot, name: str) -> Iterator[Callable[[], Match]]:
             by_index = rest and gpu.parent is None and str(gpu.index) == rest.strip()
             if by_index or wanted in {_key(each) for each in (gpu.key, gpu.uuid, gpu.serial) if each}:
                 yield partial(about_device, snapshot, machine, gpu.key)
+
+
+def _by_part_of_uuid(snapshot: Snapshot, name: str) -> Iterator[Callable[[], Match]]:
+    """Tables and logs cut UUIDs short. Digits alone are more likely a job or a pid that has gone."""
+    if name.isdigit() or not (match := _UUID_PART.fullmatch(name.rstrip("….~"))):
+        return
+    part = match[1].lower()
+    for machine in snapshot.inventory.machines.values():
+        if any(part in each for each in _identifiers(machine)):
+            for answer in devices_of(snapshot, machine):
+                if part in (answer.device.uuid or "").lower():
+                    yield partial(about_device, snapshot, machine, answer.device.key)
 
 
 def _key(identifier: str) -> str:
