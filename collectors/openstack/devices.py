@@ -25,7 +25,9 @@ _GPU_WORD = re.compile(
     r"(?:\d+GB?)?"
 )
 _COMPANION_WORD = re.compile("AUDIO|SND|SOUND|HDA|USB|UCSI|SERIAL|NVSWITCH|SWITCH|BRIDGE|NIC|NET|IB|RDMA|NVME|DPU")
-_VENDORS = {"10DE": "nvidia", "1002": "amd", "8086": "intel"}
+# In a custom mdev class: a vendor's name for its types, or a profile such as 12Q.
+_VGPU_WORD = re.compile(r"NVIDIA\d*|GRID|MIG|GVT\w*|I915|MXGPU|\d{1,2}[ABCQ]")
+_VENDORS = {"10DE": "nvidia", "1002": "amd", "8086": "intel", "1D22": "kunlunxin", "2057": "kunlunxin"}
 _NVSWITCHES = ("1AC2", "1AF1", "22A3")
 _INTEL_GPUS = ("56", "0BD")  # Flex and Max
 
@@ -61,11 +63,12 @@ def is_gpu(resource_class: str, device: DeviceName, traits: Iterable[str]) -> bo
         vendor, product = ids.groups()
         if vendor == "10DE":
             return product not in _NVSWITCHES
-        if vendor == "1002" or (vendor == "8086" and product.startswith(_INTEL_GPUS)):
+        if vendor in _VENDORS and (vendor != "8086" or product.startswith(_INTEL_GPUS)):
             return True
-    if device.mediated and "NVIDIA" in resource_class.split("_"):
+    names = (resource_class, *sorted(traits))
+    if device.mediated and any(_VGPU_WORD.fullmatch(word) for name in names for word in name.split("_")):
         return True
-    verdicts = (names_a_gpu(name) for name in (resource_class, *sorted(traits)))
+    verdicts = map(names_a_gpu, names)
     return next((verdict for verdict in verdicts if verdict is not None), None)
 
 

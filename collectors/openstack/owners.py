@@ -14,6 +14,7 @@ from gpudrift.collectors.openstack.wants import Flavors
 from gpudrift.model.ledger import Owner, OwnerKind, OwnerState, Want
 from gpudrift.model.text import parse_time
 
+_NOVA = "Nova"  # its own pci_devices table, which no API shows
 _DORMANT = ("SHUTOFF", "PAUSED", "SUSPENDED", "RESCUE", "SHELVED", "SHELVED_OFFLOADED", "SOFT_DELETED", "ERROR")
 _SELF_HEAL_SECONDS = 120  # two of nova-compute's syncs, each of which adds a missing PCI share
 
@@ -89,12 +90,14 @@ class Owners:
         if not tree or server.status == "ERROR":  # a failed build gives its allocation back
             return ()
         asked = self._flavors.by_class(server)
+        unrecorded: list[Want] = []  # no ledger is expected to show these, so only the domain is compared
         if passthrough := self._flavors.by_alias(server):
             if not any(stock.ledger == PCI_LEDGER for stock in tree.stocks):
                 self.outside_placement.add(tree.name)
+                unrecorded.append(Want(_NOVA, passthrough))
             elif not self._may_heal(said):
                 asked[PCI_LEDGER] += passthrough
-        return tuple(Want(ledger, units, tree.name) for ledger, units in asked.items())
+        return (*(Want(ledger, units, tree.name) for ledger, units in asked.items()), *unrecorded)
 
     def _may_heal(self, said: Said[Server]) -> bool:
         """Without `pci_in_placement`, a new server gets its PCI share only at nova-compute's next sync."""

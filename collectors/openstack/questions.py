@@ -46,7 +46,7 @@ def about_suspects(reading: Reading) -> Iterator[Question]:
         for holding in holdings:
             held[holding.stock.ledger] += holding.units
         stray = owner.state is OwnerState.GONE or any(each.stock.node not in owner.hosts for each in holdings)
-        if stray or any(want.units > held[want.ledger] for want in owner.wants):
+        if stray or any(want.host and want.units > held[want.ledger] for want in owner.wants):
             yield "consumer", owner.id
             if owner.kind is not OwnerKind.MIGRATION:
                 yield "server", owner.id

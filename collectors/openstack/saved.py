@@ -85,6 +85,8 @@ def _answers(document: Any, saved: Saved) -> Iterator[Answer]:
             yield "migrations", {"migrations": []}, None
         elif "inventor" in hint and _subject(saved):
             yield "inventories", {"inventories": {}}, None
+        elif "trait" in hint and _subject(saved):
+            yield "traits", {"traits": []}, None
     elif _is_rows(document) and (answer := client_rows.as_answer(document)):
         yield (*answer, None)
 

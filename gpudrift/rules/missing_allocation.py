@@ -8,6 +8,7 @@ from gpudrift.model.ledger import Claim, ClaimState, Owner, OwnerState
 from gpudrift.model.signs import ClueKind
 from gpudrift.model.text import count, listing
 from gpudrift.rules.base import Rule, Symptom, claim_keys, each_book, owner_said, place_of, said, slot_keys
+from gpudrift.rules.not_attached import devices_of
 
 _SHOULD_HOLD = (OwnerState.LIVE, OwnerState.DORMANT)
 
@@ -40,6 +41,8 @@ def check(machine: Machine, book: Book) -> Iterator[Symptom]:
         for claim in claims.values():
             yield _taken_away(machine, book, claim)
     yield from _undercounted(machine, book)
+    if machine.guests and book.whole(Topic.CLAIMS):
+        yield from _beyond_claims(machine, book)
 
 
 def _short(book: Book, owner: Owner, wanted: int, short: int) -> Symptom:
@@ -95,12 +98,35 @@ def _undercounted(machine: Machine, book: Book) -> Iterator[Symptom]:
             yield Symptom(place_of(book), "undercount", detail, evidence, keys, gpus=total - offer.used, pool=offer.id)
 
 
+def _beyond_claims(machine: Machine, book: Book) -> Iterator[Symptom]:
+    """A domain with more VFs or vGPUs of a card than it is charged for. With no charge, it is an intruder there."""
+    seating, short = machine.seating(book), {owner.id for owner, _, _ in shortfalls(book)}
+    for guest in machine.guests:
+        owner = book.source.owner_of(guest.holder)
+        if owner is None or owner.state is not OwnerState.LIVE or owner.id in short:
+            continue
+        parts: dict[str, list[str]] = {}
+        for key in devices_of(machine, guest):
+            for seat in seating.seats_for(machine.hardware.lineage(key))[:1]:
+                if seat.key != key and seat.offer.capacity != 1:
+                    parts.setdefault(seat.key, []).append(key)
+        for card, keys in parts.items():
+            claims = [claim for seat in seating.seats[card] for claim in seat.claims if claim.owner == owner.id]
+            if claims and (extra := len(keys) - units(claims)) > 0:
+                evidence = [
+                    said(claims[0].proof, f"{book.ledger} gives {units(claims)} of {card} to {owner.label}"),
+                    said(guest.proof, f"its domain has {listing(keys, 8)}"),
+                ]
+                detail = f"{owner.label} has {len(keys)} of {card} and is charged for {units(claims)}"
+                yield Symptom(place_of(book), "beyond", detail, evidence, (card,), (owner,), extra)
+
+
 RULE = Rule(
     id="missing-allocation",
     severity=Severity.CRITICAL,
     title="A live owner should hold GPUs that the ledger does not record",
-    explanation="A job, pod or VM runs with fewer GPUs on record than it asked for. If it is using them, the ledger "
-    "will hand the same GPUs to someone else.",
+    explanation="A job, pod or VM runs with fewer GPUs on record than it asked for, or than its domain has. If it is "
+    "using them, the ledger will hand the same GPUs to someone else.",
     harmless=(
         "an owner that is starting, stopping or migrating",
         "a shelved server, which holds nothing",
@@ -112,6 +138,7 @@ RULE = Rule(
         "short": "{ledger} has no record of {gpus} that a running owner should hold",
         "dropped": "{ledger} freed {gpus} of an owner that still runs",
         "undercount": "{ledger} counts {gpus} as free that its own owners hold",
+        "beyond": "{ledger} has no record of {gpus} that a VM's domain has",
     },
     check=each_book(check),
     hides=("leaked-allocation",),

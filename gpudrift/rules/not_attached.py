@@ -1,34 +1,69 @@
 from collections.abc import Iterator
 
 from gpudrift.inventory.book import Book
+from gpudrift.inventory.join import Inventory
 from gpudrift.inventory.machine import Machine
+from gpudrift.inventory.source import Source
 from gpudrift.model.findings import Severity
-from gpudrift.model.ledger import ClaimState, OwnerState
-from gpudrift.model.text import listing
-from gpudrift.rules.base import Rule, Symptom, each_book, place_of, said
+from gpudrift.model.hardware import Guest
+from gpudrift.model.ledger import ClaimState, HostState, Owner, OwnerState
+from gpudrift.model.text import count, listing
+from gpudrift.rules.base import Place, Rule, Symptom, place_of, said
 
 
-def check(machine: Machine, book: Book) -> Iterator[Symptom]:
-    hardware = machine.hardware
-    for guest in machine.guests:
-        owner = book.source.owner_of(guest.holder)
-        if owner is None or owner.state is not OwnerState.LIVE:
+def check(inventory: Inventory) -> Iterator[Symptom]:
+    for machine in inventory.machines.values():
+        for guest in machine.guests:
+            for source in machine.names:
+                owner, host = source.owner_of(guest.holder), machine.hosts.get(source.name)
+                if owner and owner.state is OwnerState.LIVE and (host is None or host.state is HostState.UP):
+                    yield from _lacking(machine, source, guest, owner)
+
+
+def _lacking(machine: Machine, source: Source, guest: Guest, owner: Owner) -> Iterator[Symptom]:
+    attached = devices_of(machine, guest)
+    books = [book for book in machine.books if book.source is source]
+    for book in books:
+        yield from _named(machine, book, guest, owner, attached)
+    # Where no address is on record, any host device could be the GPU.
+    if not attached and machine.names[source] in owner.hosts:
+        pools = ((book, pool.offer) for book in books for pool in machine.seating(book).pools if pool.offer.passthrough)
+        given = [
+            (book.ledger, claim.units, claim.proof)
+            for book, offer in pools
+            for claim in book.claims_on(offer)
+            if claim.owner == owner.id and claim.state is ClaimState.HELD
+        ]
+        given += [(want.ledger, want.units, owner.proof) for want in owner.wants if want.host is None]
+        for ledger, gpus, proof in given:
+            evidence = [
+                said(proof, f"{owner.label} was given {count(gpus, 'GPU')}"),
+                said(guest.proof, "its domain has no host device"),
+            ]
+            place = Place(source.name, machine.names[source], ledger)
+            yield Symptom(place, "detached", owner.label, evidence, owners=(owner,), gpus=gpus)
+
+
+def _named(machine: Machine, book: Book, guest: Guest, owner: Owner, attached: list[str]) -> Iterator[Symptom]:
+    hardware, seats = machine.hardware, machine.seating(book).seats
+    reached = {key for each in attached for key in hardware.lineage(each)}
+    unplaced = any(not hardware.find(key) and key not in seats for key in attached)
+    for key, seat in ((key, seat) for key, some in seats.items() for seat in some if seat.offer.passthrough):
+        # An mdev or VF whose parent was not read may be on this very card.
+        if key in reached or (unplaced and (seat.offer.mediated or seat.offer.capacity != 1)):
             continue
-        seats = machine.seating(book).seats
-        attached = [key for key, use in hardware.uses() if any(holder.id == guest.holder.id for holder in use.holders)]
-        reached = {key for each in attached for key in hardware.lineage(each)}
-        unplaced = any(not hardware.find(key) and key not in seats for key in attached)
-        for key, seat in ((key, seat) for key, some in seats.items() for seat in some if seat.offer.passthrough):
-            # An mdev or VF whose parent was not read may be on this very card.
-            if key in reached or (unplaced and (seat.offer.mediated or seat.offer.capacity != 1)):
-                continue
-            for claim in seat.claims:
-                if claim.owner == owner.id and claim.state is ClaimState.HELD:
-                    evidence = [
-                        said(claim.proof, f"{book.ledger} gives {key} to {owner.label}"),
-                        said(guest.proof, f"its domain has {listing(attached, 8) or 'no host device'}"),
-                    ]
-                    yield Symptom(place_of(book), "detached", f"{key} of {owner.label}", evidence, (key,), (owner,))
+        for claim in seat.claims:
+            if claim.owner == owner.id and claim.state is ClaimState.HELD:
+                evidence = [
+                    said(claim.proof, f"{book.ledger} gives {key} to {owner.label}"),
+                    said(guest.proof, f"its domain has {listing(attached, 8) or 'no host device'}"),
+                ]
+                yield Symptom(place_of(book), "detached", f"{key} of {owner.label}", evidence, (key,), (owner,))
+
+
+def devices_of(machine: Machine, guest: Guest) -> list[str]:
+    """The keys of a domain's host devices."""
+    return [key for key, use in machine.hardware.uses() if any(each.id == guest.holder.id for each in use.holders)]
 
 
 RULE = Rule(
@@ -45,5 +80,5 @@ RULE = Rule(
     advice="Ask the VM's owner to stop and start it, which attaches the recorded GPUs. The card is neither free nor "
     "orphaned: do not release it.",
     headlines={"detached": "{ledger} gives {gpus} to a VM whose domain lacks it"},
-    check=each_book(check),
+    check=check,
 )

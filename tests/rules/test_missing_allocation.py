@@ -6,10 +6,14 @@ from tests.facts import (
     address,
     claim,
     cloud,
+    domain,
     found,
     host,
+    hypervisor,
     job,
     ledger,
+    mdev,
+    on_bus,
     only,
     pool,
     row,
@@ -56,3 +60,12 @@ def test_an_owner_that_is_not_running(state):
 
 def test_rows_that_were_read_only_in_part():
     assert found(cloud(row(0), vm("a", wants=WANTS_TWO), doubt=(Topic.CLAIMS,))) == []
+
+
+@pytest.mark.parametrize(("wanted", "charged", "missing"), [(2, 2, 0), (1, 1, 1), (2, 1, 1)])
+def test_a_domain_with_more_of_a_card_than_it_is_charged_for(wanted, charged, missing):
+    parts = [mdev(0, number, "t") for number in range(2)]
+    owner = vm("a", wants=(Want("", wanted, "n1"),))
+    source = cloud(row(0, capacity=4, mediated=True), owner, claim("a", 0, units=charged))
+    seen = hypervisor(on_bus(0), *parts, *domain("a", *(part.uuid for part in parts)))
+    assert found(source, seen) == [("missing-allocation", 1)] * missing

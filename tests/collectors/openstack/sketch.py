@@ -73,6 +73,10 @@ class Sketch:
         record = {"uuid": uuid_of(name), "instance_uuid": uuid_of(server), "status": status, "migration_type": kind}
         self.lists["migrations"].append(record | {"source_node": source, "dest_node": destination})
 
+    def domain(self, server, devices=""):
+        named = f"<name>guest</name><uuid>{uuid_of(server)}</uuid>"
+        self.write(f"hosts/{HOST}/dom.xml", f"<domain type='kvm' id='1'>{named}<devices>{devices}</devices></domain>")
+
     def write(self, path, content):
         path = self.folder / path
         path.parent.mkdir(parents=True, exist_ok=True)

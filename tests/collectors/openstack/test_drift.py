@@ -138,6 +138,7 @@ def test_vgpus_on_the_root_are_a_pool(sketch):
         ("CUSTOM_PCI_10DE_2331", {}, True),
         ("CUSTOM_PCI_1002_740F", {}, True),
         ("CUSTOM_PCI_8086_56C0", {}, True),
+        ("CUSTOM_PCI_1D22_3686", {}, True),
         ("CUSTOM_H100", {}, True),
         ("PGPU", {"address": "0000:42:00.2"}, True),
         ("CUSTOM_BIG", {"traits": ["CUSTOM_GPU_LARGE"]}, True),
@@ -155,11 +156,20 @@ def test_only_classes_known_to_be_gpus_raise_an_alarm(sketch, resource_class, mo
     assert (alarms(snapshot), snapshot.complete) == ([LEAK] * is_gpu, True)
 
 
-def test_a_custom_mdev_class(sketch):
+@pytest.mark.parametrize(
+    ("resource_class", "traits", "is_gpu"),
+    [
+        ("CUSTOM_NVIDIA_558", (), True),
+        ("CUSTOM_DESKTOP_12Q", (), True),
+        ("CUSTOM_SMALL", ("CUSTOM_NVIDIA_558",), True),
+        ("CUSTOM_MLX5_CORE", (), False),
+    ],
+)
+def test_a_custom_mdev_class(sketch, resource_class, traits, is_gpu):
     sketch.host()
-    sketch.vgpu(resource_class="CUSTOM_NVIDIA_558")
-    sketch.server("lacks", specs={"resources:CUSTOM_NVIDIA_558": "1"})
-    assert alarms(sketch.report()) == [MISSING]
+    sketch.vgpu(resource_class=resource_class, traits=traits)
+    sketch.server("lacks", specs={f"resources:{resource_class}": "1"})
+    assert alarms(sketch.report()) == [MISSING] * is_gpu
 
 
 def test_an_alias_is_learned_from_a_server_that_holds_a_gpu_through_it(sketch):
@@ -194,12 +204,24 @@ def test_libvirt_says_which_card_a_server_outside_placement_has(sketch):
     sketch.server("old-style", specs=A100)
     sketch.write(f"hosts/{HOST}/lspci.txt", LSPCI)
     device = "<hostdev type='pci'><source><address domain='0' bus='0x3b' slot='0' function='0'/></source></hostdev>"
-    named = f"<name>instance-00000001</name><uuid>{uuid_of('old-style')}</uuid>"
-    sketch.write(f"hosts/{HOST}/domain.xml", f"<domain type='kvm' id='1'>{named}<devices>{device}</devices></domain>")
+    sketch.domain("old-style", device)
     snapshot = sketch.report()
     (gpu,) = snapshot.gpus()
     assert quiet(snapshot)
     assert (gpu.address, gpu.processes[0].chain) == ("0000:3b:00.0", ("VM old-style",))
+
+
+@pytest.mark.parametrize("on_the_root", [False, True], ids=["outside Placement", "VGPU on the root"])
+def test_a_domain_with_no_device_lacks_a_gpu_whose_address_is_unknown(sketch, on_the_root):
+    if on_the_root:
+        sketch.server("bare", on=sketch.host(totals={"VGPU": 8}))
+    else:
+        sketch.host()
+        sketch.server("bare", specs=A100)
+    sketch.domain("bare")
+    assert alarms(sketch.report()) == [("not-attached", HOST, 1)]
+    sketch.lists["servers"][0]["OS-EXT-STS:task_state"] = "image_snapshot"
+    assert quiet(sketch.report())
 
 
 def test_a_provider_whose_card_is_gone_is_a_ghost(sketch, card):
