@@ -1,14 +1,17 @@
 """The Kubernetes collector. Its parts are imported on first use, since every saved file is offered to it."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 
 from gpudrift.collectors.base import Names, Reader, Saved
 from gpudrift.collectors.kubernetes.settings import KubernetesSettings, default_kubeconfig
+from gpudrift.model.errors import NotRead
 from gpudrift.model.facts import Facts
 from gpudrift.model.reading import Reading, Reply
 
 _MARKS = ("apiVersion", "Annotations:", "hami.io/node-", "volcano.sh/node-")
+_TABLE = re.compile(r"\s*(?:NAMESPACE +)?NAME +(?:STATUS +ROLES|READY +STATUS) ")
 
 
 def detect() -> Sequence[KubernetesSettings]:
@@ -24,6 +27,8 @@ def reader(settings: KubernetesSettings) -> Reader:
 
 def recognise(saved: Saved) -> Sequence[Reply]:
     if not any(mark in saved.text for mark in _MARKS) and not saved.text.startswith("No resources found"):
+        if _TABLE.match(saved.text):
+            raise NotRead("is a table of kubectl's, which shows no GPUs: save `kubectl get nodes,pods -A -o json`")
         return ()
     from gpudrift.collectors.kubernetes.saved.replies import replies_in
 

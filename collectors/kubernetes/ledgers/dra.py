@@ -6,6 +6,7 @@ from gpudrift.collectors.kubernetes.ledgers.books import Books, claim_state, sta
 from gpudrift.collectors.kubernetes.objects.base import Reference, amount
 from gpudrift.collectors.kubernetes.objects.dra import ResourceClaim, ResourceSlice, Result, SliceDevice
 from gpudrift.collectors.kubernetes.objects.keys import VENDOR_DOMAINS
+from gpudrift.collectors.kubernetes.objects.kinds import path_of
 from gpudrift.collectors.kubernetes.objects.pods import Pod
 from gpudrift.model.facts import Topic
 from gpudrift.model.hardware import DeviceKind
@@ -74,7 +75,7 @@ def read(books: Books) -> None:
         if not cluster.is_whole(kind) and (in_use or cluster.is_damaged(kind)):
             books.doubt(None, LEDGER, topic)
             if not cluster.is_damaged(kind):
-                fix = "Add the output of `kubectl get resourceslices,resourceclaims -A -o json`."
+                fix = f"Add the output of `kubectl get --raw {path_of(kind)}`, which names its kind even when empty."
                 books.facts.problems.append(
                     Problem(f"DRA is in use, but no whole list of {kind.plural} was given", fix)
                 )

@@ -62,12 +62,70 @@ def test_a_list_that_is_cut_off_anywhere_never_proves_a_pod_gone(whole):
         assert drift(snapshot) == [] and "cut off" in snapshot.sources[0].message
 
 
-@pytest.mark.parametrize("picked", ["-n ml", "", "-A -l app=web", "-A --field-selector=status.phase=Running", "first"])
-def test_a_selection_of_pods_proves_none_gone(picked):
-    rest, pods = json.dumps(as_list(DRA[:3])), json.dumps(as_list(DRA[3:4]))
-    snapshot = read_texts(rest, f"$ kubectl get pods {picked} -o json\n{pods}")
+def without_the_claims_pod(command, pods=DRA[3:4], after=""):
+    return read_texts(json.dumps(as_list(DRA[:3])), f"$ kubectl {command}\n{json.dumps(as_list(pods))}\n{after}")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *(
+            f"get pods {picked} -o json"
+            for picked in ("-n ml", "", "-A -l app=web", "-A --field-selector=a=b", "first")
+        ),
+        "get all -n ml -o json",
+        "get -f pods.yaml -o json",
+        "get --raw /api/v1/namespaces/ml/pods",
+        "get --raw=/api/v1/pods?labelSelector=app",
+        "get pods -A -o json | jq '.items |= map(select(.spec.nodeName))'",
+        "get pods -A -o json 2>/dev/null",
+    ],
+)
+def test_a_selection_of_pods_proves_none_gone(command):
+    snapshot = without_the_claims_pod(command)
     assert drift(snapshot) == [] and "only some pods" in snapshot.sources[0].message
-    assert drift(read_texts(rest, f"$ kubectl get pods -A -o json\n{pods}")) == [("leaked-allocation", "d1")]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "get pods -Ao json # all",
+        "get all -A -o json",
+        "get --raw /api/v1/pods",
+        "get po -A -ojson 2>&1 | tee pods.json",
+    ],
+)
+def test_a_whole_list_of_pods_proves_one_gone(command):
+    assert drift(without_the_claims_pod(command)) == [("leaked-allocation", "d1")]
+
+
+def test_a_kind_of_the_same_name_in_another_group_proves_nothing():
+    assert drift(without_the_claims_pod("get pods.v1. -A -o json", [])) == [("leaked-allocation", "d1")]
+    assert drift(without_the_claims_pod("get pods.metrics.k8s.io -A -o json", [])) == []
+
+
+@pytest.mark.parametrize(
+    "error", ["Error from server (Forbidden): pods is forbidden", "Unable to connect to the server: i/o timeout"]
+)
+def test_the_empty_list_that_kubectl_prints_when_it_fails_proves_nothing(error):
+    snapshot = without_the_claims_pod("get pods -A -o json", [], error)
+    assert drift(snapshot) == [] and "reported an error" in snapshot.sources[0].message
+
+
+def test_an_empty_list_that_names_no_kind_is_accepted_and_proves_nothing():
+    empty = json.dumps(as_list([]))
+    assert "no nodes were given" in read_texts(empty).sources[0].message
+    assert drift(read_texts(json.dumps(as_list(DRA[:3])), empty)) == [] and read_texts(JSON, empty).complete
+
+
+def test_an_item_that_names_no_kind_may_be_the_pod():
+    snapshot = read(*DRA[:4], {key: value for key, value in USER.items() if key != "kind"})
+    assert drift(snapshot) == [] and "names no kind" in snapshot.sources[0].message
+
+
+def test_a_table_is_refused_with_the_command_to_use():
+    with pytest.raises(InputError, match="-o json"):
+        collector.recognise(Saved("NAME   STATUS   ROLES    AGE\nn1     Ready    <none>   3d\n", ("file",)))
 
 
 def test_one_page_of_a_list():
