@@ -91,7 +91,7 @@ def _note_coverage(books: Books) -> None:
             facts.problems.append(Problem("only some pods were given, picked by namespace, name or label", _SAVE_BOTH))
     elif facts.hosts or facts.offers:
         facts.problems.append(Problem("no pods were given, so who holds the GPUs is unknown", _SAVE_BOTH))
-    if books.nodes and not facts.hosts and not facts.problems:
+    if books.nodes and not (facts.hosts or facts.problems or facts.notes):
         facts.notes.append("no node offers a GPU")
 
 

@@ -18,7 +18,8 @@ def check(inventory: Inventory) -> Iterator[Symptom]:
             )
             owner = source.owners.get(record.owner or "")
             place, evidence = Place(source.name, record.host, record.ledger), [said(record.proof, record.what)]
-            yield Symptom(place, "bad", record.what, evidence, keys, (owner,) if owner else ())
+            owners, traits = ((owner,), (owner.kind.value,)) if owner else ((), ())
+            yield Symptom(place, "bad", record.what, evidence, keys, owners, traits=traits)
 
 
 RULE = Rule(
@@ -28,8 +29,8 @@ RULE = Rule(
     explanation="An annotation cannot be parsed, or a record's fields disagree with each other. The ledger may "
     "miscount because of it, and gpudrift draws no conclusion from what it cannot read.",
     harmless=("an older or newer encoding", "empty entries for containers that have no GPU"),
-    advice="Have the record's writer write it again: restart the plugin, recreate the pod, or rediscover the host. "
-    "Do not edit it by hand.",
+    advice="Have the record's writer write it again: restart the plugin or controller, recreate the pod, or "
+    "rediscover the host. Do not edit it by hand.",
     headlines={"bad": "{ledger} has a bad record"},
     check=check,
     clues=(ClueKind.CONTROLLER_DOWN,),

@@ -58,7 +58,7 @@ def read(books: Books) -> None:
                 _note_lost_register(books, node, vendor, [grant for grant in here if grant.stem == vendor.stem])
         if version and LEDGER in books.served[node.name].values():
             books.versions[node.name] = version
-        sharing.note_binds(books, LEDGER, node.name, here)
+        sharing.note_binds(books, LEDGER, node, here)
         sharing.note_bypasses(books, LEDGER, node.name, here, installed)
 
 
@@ -118,12 +118,19 @@ def _resource(node: Node, vendor: _Vendor, cards: list[Card]) -> str | None:
     if by_slots := [name for name in (vendor.resource, *amounts) if amounts.get(name) == slots]:
         return by_slots[0]
     if vendor.name in ("nvidia", "amd"):
-        # The vendor's own plugin has the same name for its resource, and counts cards or replicas.
-        stock = len(cards) * max(1, node.number_label(f"{vendor.resource}.replicas"))
-        return vendor.resource if amounts.get(vendor.resource, stock) != stock else None
+        return vendor.resource if _counts_slots(node, vendor.resource, cards) else None
     if vendor.resource in amounts:
         return vendor.resource
     return None if vendor.name == "kunlunxin" else next(iter(amounts), None)
+
+
+def _counts_slots(node: Node, resource: str, cards: list[Card]) -> bool:
+    """The vendor's own plugin has the same name for its resource, and counts cards, MIG instances or replicas."""
+    capacity, replicas = node.capacity.get(resource, 0), max(1, node.number_label(f"{resource}.replicas"))
+    if capacity in (0, len(cards) * replicas, node.number_label(f"{resource}.count") * replicas):
+        return False
+    # The register may lag behind the plugin by whole cards. MIG cards differ in their counts.
+    return not cards or any(card.mode == "mig" or capacity % max(1, card.count) == 0 for card in cards)
 
 
 def _outage(node: Node, key: str, word: str, resource: str) -> Fence | None:

@@ -46,7 +46,7 @@ def _waits(books: Books, node: Node, key: str, ledger: str) -> Iterator[Wait]:
         return
     holder = books.cluster.get(Pod, lock.pod, lock.namespace)
     waiting = [pod for pod in books.unplaced() if pod is not holder and _waits_for(books, pod, node, ledger)]
-    if not waiting:
+    if not waiting or node.is_down:
         return
     # A lock that had expired before anyone came has held nobody up until then.
     arrival = min(filter(None, map(_arrival, waiting)), default=lock.since)

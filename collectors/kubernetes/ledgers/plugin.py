@@ -10,6 +10,7 @@ from gpudrift.model.facts import Topic
 from gpudrift.model.hardware import DeviceKind
 from gpudrift.model.ledger import Claim, Offer
 from gpudrift.model.signs import BadRecord, Layout
+from gpudrift.model.text import listing
 
 LEDGER = "device plugin"
 _NVIDIA = re.compile(r"nvidia\.com/(?:gpu|mig-([0-9][\w.-]*?))(?:\.shared)?")
@@ -27,6 +28,9 @@ def read(books: Books) -> None:
         for resource in sorted(node.capacity.keys() - books.served[node.name].keys()):
             if vendor := vendor_of(resource):
                 _read_pool(books, node, resource, vendor)
+    unread = {name for node in books.nodes if not books.served[node.name] for name, n in node.capacity.items() if n}
+    if unread:
+        books.facts.notes.append(f"nodes that offer only these resources are not checked: {listing(sorted(unread), 8)}")
 
 
 def vendor_of(resource: str) -> str | None:
@@ -41,6 +45,9 @@ def _read_pool(books: Books, node: Node, resource: str, vendor: str) -> None:
     # A plugin that has gone leaves its resource at 0, while pods that it served keep their devices.
     capacity = registered or sum(units for pod, units in holders if pod.is_running)
     if not capacity:
+        return
+    if not registered and node.capacity.get(_renamed(resource)):
+        books.doubt(host, LEDGER, Topic.CLAIMS)  # its pods are on cards that are now offered under the other name
         return
     books.served[host][resource] = LEDGER
     replicas = _replicas(node, resource, capacity)
@@ -75,6 +82,11 @@ def _read_pool(books: Books, node: Node, resource: str, vendor: str) -> None:
         facts.claims.append(
             Claim(host, LEDGER, resource, books.owner(pod), asked, claim_state(pod), units, since=started(pod))
         )
+
+
+def _renamed(resource: str) -> str:
+    """Turning time slicing on or off may add or drop the suffix."""
+    return resource.removesuffix(".shared") if resource.endswith(".shared") else f"{resource}.shared"
 
 
 def mig_profile(resource: str) -> str | None:

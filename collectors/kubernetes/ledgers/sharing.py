@@ -40,7 +40,9 @@ def grants_by_host(books: Books, stem_of: Callable[[str], str | None]) -> dict[s
             for key in pod.metadata.annotations:
                 if stem := stem_of(key):
                     grant = Grant(pod, key, stem)
-                    found[grant.note("vgpu-node")].append(grant)
+                    # A pod that the plugin once served did fit. The kubelet rejects such pods after a reboot.
+                    if not (pod.was_rejected and grant.note("bind-phase") == "success"):
+                        found[grant.note("vgpu-node")].append(grant)
     return found
 
 
@@ -143,8 +145,11 @@ def every_container(pod: Pod, containers: list[list[Share]]) -> Iterator[list[Sh
     return iter(by_card.values())
 
 
-def note_binds(books: Books, ledger: str, host: str, grants: list[Grant]) -> None:
+def note_binds(books: Books, ledger: str, node: Node, grants: list[Grant]) -> None:
     """Pods that hold shares and have not got through binding. `status.phase` outranks `bind-phase`."""
+    if node.is_down:
+        return
+    host = node.name
     for grant in {grant.pod.id: grant for grant in grants}.values():
         pod, phase = grant.pod, grant.note("bind-phase")
         if pod.status.phase != "Pending" or pod.metadata.deletion_timestamp:

@@ -17,7 +17,7 @@ def read(books: Books) -> None:
         here = grants.get(node.name, [])
         if VOLCANO_REGISTER in node.metadata.annotations:
             _read_register(books, node, here)
-            sharing.note_binds(books, LEDGER, node.name, here)
+            sharing.note_binds(books, LEDGER, node, here)
             sharing.note_bypasses(books, LEDGER, node.name, here)
 
 

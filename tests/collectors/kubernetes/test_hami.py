@@ -138,6 +138,13 @@ def test_old_rejections_on_a_card_with_room():
     assert drift(read(*(item for item in p800_incident() if item["metadata"]["name"] != "serving-0"))) == []
 
 
+@pytest.mark.parametrize(("bind", "chosen"), [("success", False), ("failed", True)])
+def test_a_pod_that_ran_until_a_reboot_was_not_sent_to_a_full_card(bind, chosen):
+    old = hami_pod("old", "n1", memory=40000, bind=bind, phase="Failed", status={"reason": "UnexpectedAdmissionError"})
+    snapshot = read(hami_node("n1"), old, hami_pod("replacement", "n1", memory=40000))
+    assert drift(snapshot) == [("full-device-chosen", "n1")] * chosen
+
+
 def test_kunlunxin_slices_are_stated_as_a_layout():
     (layout,) = facts(read(*p800_incident(rejected=0))).layouts
     assert (layout.kind, layout.device, layout.memory_mib) == ("vf", "0000:1a:00.0", 24576)
@@ -177,6 +184,7 @@ def test_a_bind_is_stuck_only_after_minutes(options):
     items = hami_node("n1"), hami_pod("p", "n1", phase="Pending", **options)
     assert drift(read(*items, now=THEN + 20)) == []
     assert drift(read(*items, now=THEN + 400)) == [("stuck-allocation", "n1")]
+    assert drift(read(hami_node("n1", ready=False), items[1])) == []
 
 
 @pytest.mark.parametrize("options", [{"bind": "allocating"}, {"phase": "Pending"}])
@@ -209,11 +217,21 @@ def test_a_deleted_register_does_not_turn_slots_into_cards():
     assert drift(snapshot) == [("bad-record", "n1")]
 
 
-@pytest.mark.parametrize(("capacity", "ledgers"), [(0, []), (2, ["device plugin"])])
-def test_a_register_that_an_uninstall_left_behind(capacity, ledgers):
-    host = node("n1", {"nvidia.com/gpu": capacity}, annotations=hami_node("n1")["metadata"]["annotations"])
-    snapshot = read(host, *[pod("p", "n1", GPU)] * bool(capacity))
-    assert ([offer.ledger for offer in facts(snapshot).offers], drift(snapshot)) == (ledgers, [])
+def registered(capacity, **options):
+    return node("n1", {"nvidia.com/gpu": capacity}, annotations=hami_node("n1")["metadata"]["annotations"], **options)
+
+
+@pytest.mark.parametrize(
+    ("capacity", "labels"), [(0, {}), (2, {}), (8, {}), (10, {"nvidia.com/gpu.count": "10"})], ids=str
+)
+def test_a_register_that_an_uninstall_left_behind(capacity, labels):
+    snapshot = read(registered(capacity, labels=labels), *[pod("p", "n1", GPU)] * bool(capacity))
+    assert [offer.ledger for offer in facts(snapshot).offers] == ["device plugin"] * bool(capacity)
+    assert drift(snapshot) == []
+
+
+def test_a_register_that_lags_behind_its_plugin_is_no_leftover():
+    assert {offer.ledger for offer in facts(read(registered(10))).offers} == {"HAMi"}
 
 
 def test_hami_under_another_resource_beside_the_stock_plugin():

@@ -26,6 +26,10 @@ def test_a_lock_that_outlives_its_pods_start_while_another_waits():
     assert "ml/next" in finding.summary
 
 
+def test_a_lock_on_a_node_that_is_down_holds_nobody_up():
+    assert drift(read(hami_node("n1", annotations={"hami.io/mutex.lock": LOCK}, ready=False), waiter())) == []
+
+
 def test_a_young_lock_whose_pod_is_being_served():
     holder = hami_pod("holder", "n1", phase="Pending", bind="allocating")
     assert drift(read(locked(), holder, waiter(), now=THEN + 180)) == []

@@ -54,6 +54,18 @@ def test_a_node_that_is_down_withholds_nothing():
     assert drift(read(node("n1", {GPU: 4}, {GPU: 0}, ready=False))) == []
 
 
+@pytest.mark.parametrize(("old", "new"), [(GPU, f"{GPU}.shared"), (f"{GPU}.shared", GPU)])
+def test_a_resource_that_was_renamed_under_running_pods(old, new):
+    user = pod("p", "n1", {old: 1})
+    snapshot = read(node("n1", {old: 0, new: 4}), user, files=cards_of("n1", CARDS, [(CARDS[0], user)]))
+    assert ([offer.id for offer in facts(snapshot).offers], drift(snapshot)) == ([new], [])
+
+
+def test_a_resource_that_is_not_read_is_named():
+    (note,) = read(node("n1", {"nvidia.com/A100": 8}), node("n2", {GPU: 2, "nvidia.com/hostdev": 4})).sources[0].notes
+    assert note.endswith("are not checked: nvidia.com/A100")
+
+
 def test_a_plugin_that_went_away_under_running_pods():
     assert drift(read(node("n1", {GPU: 0}), pod("p", "n1", {GPU: 2}))) == [("withheld-device", "n1")]
 
