@@ -56,7 +56,11 @@ class DeleteOrphan(Deleting):
         return Plan(
             steps=tuple(deletion(item).step(f"Delete {record_of(item)}") for item in orphans),
             changes=tuple(removal(item, **saved) for item in orphans),
-            guards=(_owners_gone(context, cluster, orphans), *_idle(context, cluster, doomed)),
+            guards=(
+                _owners_gone(context, cluster, orphans),
+                *_traced(cluster, orphans),
+                *_idle(context, cluster, doomed),
+            ),
             hosts=tuple(sorted({host for owner in doomed for host in owner.hosts})),
             affected=tuple(f"{owner.label} is deleted" for owner in doomed),
             holds="It holds: the owner that would make it again is gone.",
@@ -94,6 +98,13 @@ def _may_exist(context: Context, cluster: Cluster, parent: Reference) -> bool:
     if kind and context.live:
         return api_of(context).fetch(kind, parent.name, parent.namespace, context.deadline()) is not None
     return not kind or cluster.get(kind, parent.name, parent.namespace) is not None
+
+
+def _traced(cluster: Cluster, orphans: Sequence[Object]) -> Iterator[Guard]:
+    """A Deployment takes its pods with it, and only its ReplicaSets say which those are."""
+    if any(isinstance(item, Deployment) for item in orphans):
+        failed = "the ReplicaSets were not read whole, so the pods that go with the Deployment are unknown"
+        yield guard("dependents", cluster.is_whole(ReplicaSet), "all that goes with it is known", failed)
 
 
 def _idle(context: Context, cluster: Cluster, doomed: Sequence[Owner]) -> Iterator[Guard]:

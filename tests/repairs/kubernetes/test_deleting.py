@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from gpudrift.model.errors import InputError
 from gpudrift.repairs.plan import Order
-from tests.collectors.kubernetes.live import collect
+from tests.collectors.kubernetes.live import collect, lists
 from tests.collectors.kubernetes.saved import cards_of
 from tests.harness import gpudrift_json
 from tests.lab import kubernetes_objects as objects
@@ -130,6 +130,14 @@ def test_a_deployments_dependents_are_left_to_the_garbage_collector(kube, operat
     attempt = operator.verified(leftovers(operator, "ml/router"))
     assert "ReplicaSet ml/router-1" in " ".join(attempt.plan.affected)
     assert kube.get(ROUTER) is None and kube.get(REPLICAS)
+
+
+def test_a_deployment_stays_while_its_pods_cannot_be_traced(kube, operator):
+    kube.load([HOST, objects.devices(HOST), ROUTER, REPLICAS, objects.pod("router-1-a", "s1", owner=REPLICAS)])
+    order = operator.order("orphaned-object", "kube-delete-orphan")
+    operator.refused(order, "running-orphan")
+    operator.front.intercept = lambda request: lists("replicasets")(request) and request.answer(503, b"")
+    operator.refused(order, "dependents")
 
 
 def test_a_running_orphan_needs_the_override_and_keeps_its_grace_period(kube, operator):
