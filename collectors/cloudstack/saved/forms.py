@@ -19,7 +19,12 @@ from gpudrift.collectors.documents import DocumentError, xml_documents
 
 Lines = deque[str]
 
-PROMPT = re.compile(r"(?:mysql|(?:mariadb|mysql) \[[^\]]*\]) ?> ?(.*)", re.IGNORECASE)
+PROMPT = re.compile(
+    r"(?:(?:mysql|(?:mariadb|mysql) \[[^\]]*\]) ?> ?"
+    r"|[a-z(\[](?:[\w@./()\[\] -]|:(?! )){0,80}> ?(?=select\s)"  # a site's own prompt, or MySQL Shell's
+    r"|(?=select\s.{1,2000}?\sfrom\s))(.*)",  # a statement that was copied without its prompt
+    re.IGNORECASE,
+)
 FOOTER = re.compile(r"(?:(\d{1,9}) rows? in|empty) set\b", re.IGNORECASE)
 RULE = re.compile(r"\+-[-+]*")
 ROW_MARK = re.compile(r"\*{3,} *(\d{1,9})\. row *\*{3,}", re.IGNORECASE)

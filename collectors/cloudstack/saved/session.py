@@ -16,6 +16,8 @@ _ECHO_RULE = "-" * 14
 
 
 def pastes_in(text: str, typed: str = "") -> Iterator[Paste]:
+    if _SELECT.match(typed):  # at a prompt of the client that looks like a shell's
+        text, typed = f"mysql> {typed}\n{text}", ""
     lines: Lines = deque(filter(str.strip, (_MAIL_QUOTE.sub("", line).strip(" ") for line in text.split("\n"))))
     statements = _typed_statements(typed)
     while lines:

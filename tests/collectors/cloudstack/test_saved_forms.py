@@ -13,6 +13,7 @@ from gpudrift.collectors.base import Saved
 from gpudrift.collectors.cloudstack import collector
 from gpudrift.model.errors import InputError
 from tests.collectors.cloudstack.reading import causes, ledger, live_facts, rows_are_whole, saved_facts, saved_reading
+from tests.collectors.openstack.sketch import report_of
 from tests.lab import servers
 
 OTHERS = ("host", "vm_instance", "service_offering", "gpu_card", "vgpu_profile")
@@ -154,6 +155,17 @@ def test_a_statement_that_selects_some_rows_is_partial(mysql, others, narrowed, 
     assert "CANARY" not in repr(reading)
 
 
+@pytest.mark.parametrize("prompt", ["", "root@db1 [cloud]> ", "(cloud) > ", " MySQL  db1:3306 ssl  cloud  SQL > "])
+def test_a_statement_counts_at_any_prompt_or_none(mysql, others, tmp_path, prompt):
+    statement = "SELECT * FROM gpu_device LIMIT 1;"
+    (tmp_path / "paste").write_text(f"{prompt}{statement}\n{mysql(statement, '-t')}{others}")
+    snapshot = report_of(tmp_path / "paste")
+    assert (snapshot.findings, snapshot.sources[0].message) == (
+        (),
+        "gpu_device was selected with a condition or a limit",
+    )
+
+
 def test_one_hosts_rows_are_whole_for_that_host_alone(cloud, mysql):
     cloud.add_host(2, "kvm-b")
     facts = saved_facts(mysql(f"select * from gpu_device where host_id = 1 order by id; {select(*OTHERS)}", "-tv"))
@@ -219,7 +231,7 @@ def test_too_few_columns_are_refused_by_name(mysql):
 
 def test_an_empty_table_is_whole_and_a_missing_one_is_an_older_version(cloud, mysql, others):
     cloud.sql("DELETE FROM gpu_device")
-    assert rows_are_whole(saved_facts(mysql(select("gpu_device"), "-t", "-vvv"), others))
+    assert rows_are_whole(saved_facts(mysql(select("gpu_device"), "-tvv"), others))
     older = saved_facts("mysql> select * from gpu_device;\nERROR 1146 (42S02): Table 'cloud.gpu_device' doesn't exist")
     assert (older.coverage, older.problems) == ([], [])
     assert "no GPU inventory" in older.notes[0]
