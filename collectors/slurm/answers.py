@@ -48,6 +48,8 @@ def read_answers(reading: Reading) -> Answers:
         else:
             _add_jobs(answers, listing, reply)
     _drop_respelled(answers.jobs)
+    # A row that one output cut short is no gap where another has the node in detail.
+    answers.node_problems = [each for each in answers.node_problems if not _are_known(each.hosts, answers)]
     for reply in reading.replies:
         if reply.topic == topics.CONFIG:
             answers.config |= read_config(reply.body)
@@ -112,6 +114,10 @@ def _add_nodes(answers: Answers, listing: Listing, reply: Reply) -> None:
         seen = answers.nodes.get(node.name)
         if seen is None or _detail(node) >= _detail(seen[0]):
             answers.nodes[node.name] = node, reply
+
+
+def _are_known(hosts: tuple[str, ...], answers: Answers) -> bool:
+    return bool(hosts) and all(host in answers.nodes and answers.nodes[host][0].gres_used for host in hosts)
 
 
 def _detail(node: Node) -> tuple[bool, bool, bool]:

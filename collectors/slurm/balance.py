@@ -49,15 +49,18 @@ def balance_of(node: Node, tenancy: Tenancy, outlook: Outlook) -> Balance:
     claims = _claims(node.name, tenants, outlook.source)
     used, slots = _counter(node, claims)
     held = sum(claim.units for claim in claims)
-    if used is None or not outlook.has_jobs or (used == held and not tenancy.moved):
+    if not outlook.has_jobs:
         return Balance(used, slots, claims)
-    if tenancy.moved or (tenancy.leaving and used > held):
+    if used is not None and (tenancy.moved or (tenancy.leaving and used > held)):
         used, slots = _least_surplus(used, slots, claims, tenancy.leaving)
-    if used > held and any(tenant.share is None for tenant in tenants):
-        return Balance(used, slots, claims, _NO_DETAIL)
-    if used > held and not outlook.sees_all and not tenancy.moved and _more_cpus_than_jobs(node, tenants):
-        return Balance(used, slots, claims, _HIDDEN)
-    if used < held and overfull:
+    # A node that shows no counter, or only a number of shards, may have GPUs in use that no claim explains.
+    uncounted = gres.usage(node.gres).gpus > 0 if used is None else gres.usage(node.gres_used or "").shares
+    if uncounted or (used or 0) > held:
+        if any(tenant.share is None for tenant in tenants):
+            return Balance(used, slots, claims, _NO_DETAIL)
+        if not outlook.sees_all and not tenancy.moved and _more_cpus_than_jobs(node, tenants):
+            return Balance(used, slots, claims, _HIDDEN)
+    if used is not None and used < held and overfull:
         return Balance(None, None, claims, _OTHER_MOMENT)
     return Balance(used, slots, claims)
 
@@ -77,6 +80,8 @@ def _claims(host: str, tenants: Sequence[Tenant], source: str) -> list[Claim]:
             )
         if held.shares:
             claims.append(Claim(host, LEDGER, POOL, job.id, proof, state, 0, held.shared_slots, since=job.since))
+        elif not held.gpus and (unconsumed := gres.unconsumed(tenant.share.gres)):
+            claims.append(Claim(host, LEDGER, POOL, job.id, proof, state, 0, unconsumed, since=job.since))
     return claims
 
 

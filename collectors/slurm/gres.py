@@ -17,6 +17,7 @@ _ENTRY = re.compile(
 _BETWEEN_COMMAS = re.compile(r"(?:[^,(]|\([^)]*\)?)+")
 _FRACTION = re.compile(r"([0-9]{1,18}|-)/[0-9]+")
 _MIG_TYPE = re.compile(r"(?<![a-z0-9])[0-9]g[._][0-9]+gb", re.IGNORECASE)
+_UNCONSUMED = re.compile(r"(?:^|,)gpu(?::[^:,]+)*:0\((IDX:[^()]*)\)")
 _TRES_GPUS = re.compile(r"(?:^|,)gres/gpu=([0-9]{1,9})(?=,|$)")
 _TRES_TYPED_GPUS = re.compile(r"(?:^|,)gres/gpu:[^=,]+=([0-9]{1,9})(?=,|$)")
 
@@ -97,6 +98,11 @@ def usage(text: str) -> Usage:
     shared = {slot for entry in placed if entry.count for slot in entry.slots or ()}
     sharing = any(entry.count for entry in shares)
     return Usage(count, slots if len(slots) == count else None, tuple(sorted(shared)), sharing)
+
+
+def unconsumed(text: str) -> tuple[int, ...]:
+    """The indexes in a job's `gpu:0(IDX:1)`: a `no_consume` GPU, which it may use and nothing counts."""
+    return tuple(slot for detail in _UNCONSUMED.findall(text) for slot in _slots(detail) or ())
 
 
 def requested(text: str) -> list[Entry]:

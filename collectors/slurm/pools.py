@@ -62,22 +62,27 @@ def fence_of(node: Node) -> Fence | None:
     return Fence(FencedBy.LEDGER if by_slurm else FencedBy.PERSON, reason, node.reason_at)
 
 
-def missing_gpus(node: Node) -> int:
-    """`Gres` drops to the count that the node reported, so the configured one is only in the reason.
+def _found_and_missing(node: Node) -> tuple[int, int]:
+    """`Gres` may drop to the count that the node reported, and the configured one is then only in the reason.
 
-    The reason outlasts the fault: once `Gres` is whole again, only the drain is left.
+    The reason outlasts the fault: once the registration is valid and `Gres` is whole, only the drain is left.
     """
-    short = _SHORT.search(node.reason)
+    found = gres.usage(node.gres).gpus
+    short = _SHORT.search(node.reason) if node.reason else None
     if not short or OUT_OF_SERVICE.isdisjoint(node.state):
-        return 0
-    return max(0, min(int(short[2]), POOL_DEVICES) - gres.usage(node.gres).gpus)
+        return found, 0
+    configured = min(int(short[2]), POOL_DEVICES)
+    if "INVALID_REG" in node.state and found == configured:
+        found = min(found, int(short[1]))
+    return found, max(0, configured - found)
 
 
 def offer_of(node: Node, proof: Proof, used: int | None, slots: tuple[int, ...] | None, where: SlotMap) -> Offer | None:
-    devices, missing = gres.usage(node.gres).gpus, missing_gpus(node) if node.reason else 0
+    devices, missing = _found_and_missing(node)
     if not devices and not missing:
         return None
     types, partitions = _types(node.gres)
+    partitions = min(partitions, devices)
     order, minors = (None, ()) if partitions else where.of(node.name, types, devices)
     if order == "pci" and () < release(node.version) < (21, 8):
         order = None

@@ -64,6 +64,9 @@ def test_look_alikes_are_no_drift(nodes, jobs):
         ((node(used=TWO_USED, state="MIXED", cpus=1), job(1).replace("CPU_IDs", "x")), "which GPUs each job holds"),
         ((node(used=TWO_USED, state="MIXED", cpus=1), job(1, nodes="g[1-999999999]")), "more than 200,000"),
         ((node(used="gpu:a100:2(IDX:0"), NO_JOBS), "malformed GRES"),
+        ((node(used="gpu:0,shard:3", state="MIXED", cpus=1), NO_JOBS), "jobs that the job list lacks"),
+        ((node(used="gpu:0,shard:3", state="MIXED", cpus=1), job(1).replace("CPU_IDs", "x")), "which GPUs each job"),
+        ((node(state="MIXED", cpus=1).replace("GresUsed", "x"), NO_JOBS), "jobs that the job list lacks"),
     ],
 )
 def test_what_cannot_be_told_is_a_problem_and_no_finding(texts, cause):
@@ -108,17 +111,25 @@ def test_leaked_shards_keep_their_gpu():
     assert [(each.rule, each.devices) for each in findings(reading)] == [("leaked-allocation", ("gpu#1",))]
 
 
+@pytest.mark.parametrize(("held", "claims"), [("gpu:t4:0(IDX:1)", [(0, (1,), False)]), ("gpu:t4:0(IDX:)", [])])
+def test_a_no_consume_gpu_is_shared_and_not_counted(held, claims):
+    reading = saved(node(used="gpu:t4:0", state="MIXED", cpus=1, gres="gpu:t4:2"), job(1, held=held))
+    assert [(each.units, each.slots, each.exclusive) for each in parse(reading).claims] == claims
+    assert drift(reading) == []
+
+
 @pytest.mark.parametrize(
-    ("gres", "expected"),
+    ("gres", "flags", "expected"),
     [
-        ("gpu:a100:3", ("ghost-device", "g1", 1)),
-        ("(null)", ("ghost-device", "g1", 4)),
-        ("gpu:a100:4", ("withheld-device", "g1", 4)),
+        ("gpu:a100:3", "DRAIN", ("ghost-device", "g1", 1)),
+        ("(null)", "DRAIN", ("ghost-device", "g1", 4)),
+        ("gpu:a100:4", "DRAIN+INVALID_REG", ("ghost-device", "g1", 1)),
+        ("gpu:a100:4", "DRAIN", ("withheld-device", "g1", 4)),
     ],
 )
-def test_a_node_that_registered_short(gres, expected):
+def test_a_node_that_registered_short(gres, flags, expected):
     reason = " Reason=gres/gpu count reported lower than configured (3 < 4) [slurm@2026-03-02T07:00:00]"
-    assert drift(saved(node(state="IDLE+DRAIN", gres=gres, tail=reason), NO_JOBS)) == [expected]
+    assert drift(saved(node(state=f"IDLE+{flags}", gres=gres, tail=reason), NO_JOBS)) == [expected]
 
 
 @pytest.mark.parametrize(

@@ -60,6 +60,11 @@ def test_a_row_that_sinfo_cut_is_left_out_and_said(row):
     assert "cut" in causes(reading)[0]
 
 
+def test_a_cut_row_is_no_gap_where_another_file_has_the_node():
+    rows = padded(HEADER, ("g9", "idle", "gpu:a100:8", "gpu:a100:5(IDX:0,2,4,6-7)"))
+    assert causes(saved(rows, node("g9"), NO_JOBS)) == []
+
+
 def test_columns_that_ran_together_without_a_header():
     reading = saved(padded(ROWS[0]) + "gpu-node-001.clustergpu:a100:4   gpu:a100:1(IDX:0)   mixed\n", NO_JOBS)
     assert causes(reading) == ["a row of sinfo has too few columns, or columns that run together"]
