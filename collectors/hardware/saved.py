@@ -9,7 +9,7 @@ from gpudrift.collectors.base import Saved
 from gpudrift.collectors.hardware import topics
 from gpudrift.collectors.hardware.many_hosts import outputs_by_host
 from gpudrift.collectors.hardware.typed import subject_of
-from gpudrift.model.errors import InputError
+from gpudrift.model.errors import InputError, NotRead
 from gpudrift.model.reading import Problem, Reply
 
 _SEARCHED = 1 << 21  # characters; every tool's whole output is far shorter
@@ -66,6 +66,16 @@ _NEWER_FIELDS = ("gpu_recovery_action", "remapped_rows.pending", "remapped_rows.
 _CSV_HEADER = r'^[ \t]*"?[a-z][\w.]*(?: ?\[\w*%?\])? *"?(?:[,;\t].*)?$'
 _CGROUP = r"^(?:/proc/(\d+)/cgroup:)?(\d+:[\w,=]*:/.*)"
 _NOVA = r"^[ \t]*(?:enabled_(?:mdev|vgpu)_types|compute_driver|device_spec|passthrough_whitelist)[ \t]*="
+# Output that is not read: a word to look for first, what then proves it, its name, and what to save instead.
+_UNREAD = (
+    ("pci bdf address:", r"^\|.*pci bdf address:", "a table of Intel's xpu-smi", "xpu-smi discovery -j"),
+    ("bdf: ", r"^gpu: \d+\s+(?:[a-z]+:\s+)?(?:bdf|market_name):", "amd-smi's text", "amd-smi list --json"),
+    ("rocm system management", r"^=+ ?rocm system management interface", "rocm-smi's text", "amd-smi list --json"),
+    ("# gpu", r"^# gpu +(?:pwr|pid) ", "a log of nvidia-smi dmon or pmon", "nvidia-smi -q -x"),
+    ("cpu affinity", r"^\s*gpu0\s.*cpu affinity", "nvidia-smi's topology", "nvidia-smi -q -x"),
+    ('" "', rf'^(?:[0-9a-f]{{4,5}}:)?{_ADDRESS} "', "the output of lspci -m", "lspci -nnk"),
+    ("slot:\t", rf"^slot:\t(?:[0-9a-f]{{4,5}}:)?{_ADDRESS}$", "the output of lspci -vmm", "lspci -nnk"),
+)
 _UNRECOGNISED = Problem("the host's output is not that of a GPU tool", "See what it printed in the saved file.")
 
 
@@ -78,7 +88,7 @@ def recognise(saved: Saved) -> list[Reply]:
     outputs = outputs_by_host(saved.text)
     found = {host: _of_one_host(replace(saved, text=text, host=host)) for host, text in outputs.items()}
     if not any(found.values()):
-        return _of_one_host(saved)
+        return _of_one_host(saved) or _refuse_unread(saved.text[:4096].lower())
     from gpudrift.collectors.transports.ssh import ssh_problem
 
     replies = [reply for some in found.values() for reply in some]
@@ -101,6 +111,13 @@ def _of_one_host(saved: Saved) -> list[Reply]:
     if replies and not saved.host:
         raise _needs_host(replies[0][2])
     return [Reply(topic, body, command, None, saved.host, subject_of(topic, saved)) for topic, body, command in replies]
+
+
+def _refuse_unread(text: str) -> list[Reply]:
+    for word, proof, name, better in _UNREAD:
+        if word in text and _search(proof, text):
+            raise NotRead(f"is {name}, which is not read: save `{better}`")
+    return []
 
 
 def _needs_host(command: str) -> InputError:

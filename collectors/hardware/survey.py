@@ -1,12 +1,13 @@
 """All the answers about one host, with its devices merged."""
 
 from gpudrift.collectors.hardware import topics
-from gpudrift.collectors.hardware.answers import NVIDIA, Answer, Machine
+from gpudrift.collectors.hardware.answers import NVIDIA, Answer, Machine, Seen
 from gpudrift.collectors.hardware.formats.pci import first_on_bus
 from gpudrift.collectors.hardware.merge import Merged, Sighting, merge
 from gpudrift.collectors.hardware.replies import FORMATS, read_reply
 from gpudrift.model.facts import Topic
 from gpudrift.model.hardware import DeviceKind
+from gpudrift.model.identifiers import parse_address, parse_uuid
 from gpudrift.model.reading import Reply
 
 _RANKS = {topic: rank for rank, topic in enumerate(FORMATS)}
@@ -26,7 +27,7 @@ class Survey:
             for rank, (reply, answer) in enumerate(self.answers)
             for seen in answer.devices
         ]
-        merged, self.unmatched_vendors = merge(sightings, self.in_vms)
+        merged, self.unmatched_vendors = merge(sightings or self._cards_of_processes(), self.in_vms)
         self.devices = [device for device in merged if self._settle(device)]
 
     @property
@@ -37,6 +38,20 @@ class Survey:
         pids = {process.pid for _, answer in self.answers for process in answer.processes if not process.graphics}
         traced = {origin.pid for _, answer in self.answers for origin in answer.origins}
         return min(pids - traced, default=_FIRST_USER_PID) < _FIRST_USER_PID
+
+    def _cards_of_processes(self) -> list[Sighting]:
+        """With no list of cards, a process still shows that its own card is there."""
+        named = {
+            process.device: reply
+            for reply, answer in self.answers
+            for process in answer.processes
+            if process.device and not process.device.startswith("MIG-")
+        }
+        sightings = []
+        for name, reply in named.items():
+            seen = Seen(name, FORMATS[reply.topic].vendor, address=parse_address(name), uuid=parse_uuid(name))
+            sightings.append(Sighting(0, seen, reply, by_tool=False, on_bus=False))
+        return sightings
 
     def _settle(self, device: Merged) -> bool:
         """Completes a device from the other answers. False if it is no GPU."""

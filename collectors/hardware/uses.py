@@ -17,6 +17,7 @@ _UNPLACED = Problem(
     "a GPU process cannot be matched to a card",
     "Save the processes with gpu_uuid and gpu_bus_id, and the cards with uuid and pci.bus_id.",
 )
+_NO_CARDS = Problem("GPU processes are given without their cards", "Add the same tool's list of cards.")
 _UNEXPLAINED = "a GPU has memory in use and lists no process: they may be hidden, as in a container"
 _OVERHEAD_MIB = 2048  # more than any driver reserves of a whole card
 
@@ -90,8 +91,8 @@ def _place(survey: Survey, verdict: Verdict) -> dict[tuple[str, int], tuple[Proc
             name = process.device or (None if process.index is None else f"gpu#{process.index}")
             if len(cards) == 1 and verdict.is_whole(vendor, Topic.CARDS) and not (name and cards[0].uuid):
                 name = _key(cards[0])
-            elif cards or not name:
-                verdict.fail(_UNPLACED, vendor, {Topic.PROCESSES})
+            else:
+                verdict.fail(_UNPLACED if cards or not name else _NO_CARDS, vendor, {Topic.PROCESSES})
             if name:
                 placed[name, process.pid] = (process, reply)
     return placed

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from gpudrift.collectors.hardware import cells
 from gpudrift.collectors.hardware.answers import AMD, INTEL, KUNLUNXIN, NVIDIA, Answer, Seen
+from gpudrift.collectors.hardware.health import Fault
 from gpudrift.model.facts import Topic
 from gpudrift.model.hardware import DeviceKind
 from gpudrift.model.identifiers import parse_address
@@ -98,6 +99,7 @@ def parse_lspci(body: str) -> Answer:
             class_id = match[3] or _CLASS_NAMES.get(match[2].lower(), "")
             if function := _function(answer, line, parse_address(match[1]) or "", vendor_id, class_id.lower()):
                 function.model = _model(_IDS.split(match[4])[0])
+                function.fault = Fault.LOST if "(rev ff)" in description else None  # its registers read all ones
                 answer.devices.append(function)
         elif function and line.lower().startswith("kernel driver in use:"):
             _bind(function, line.partition(":")[2].strip())

@@ -7,7 +7,7 @@ import pytest
 from gpudrift.collectors.base import Saved
 from gpudrift.collectors.hardware import collector, topics
 from gpudrift.collectors.hardware.replies import FORMATS
-from gpudrift.model.errors import InputError
+from gpudrift.model.errors import InputError, NotRead
 from gpudrift.model.reading import Reading
 from tests.collectors.hardware.outputs import (
     ADDRESSES,
@@ -119,3 +119,20 @@ def test_damage_never_raises(name):
 def test_a_newer_versions_topic_is_a_problem():
     facts = live(reply(topics.NVIDIA_CSV, sweep()), reply("npu-smi", "?"))
     assert len(facts.devices) == 2 and "unknown topic" in facts.problems[0].cause
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("+---+\n| 0 | Device Name: Intel(R) Max 1100 |\n|   | PCI BDF Address: 0000:29:00.0 |\n", "Intel's xpu-smi"),
+        ("GPU: 0\n    BDF: 0000:1b:00.0\n    KFD_ID: 45412\n", "amd-smi's text"),
+        ("===== ROCm System Management Interface =====\nGPU  Temp  AvgPwr\n", "rocm-smi's text"),
+        ("# gpu    pwr  gtemp\n# Idx      W      C\n    0     71     33\n", "dmon"),
+        ("\tGPU0\tGPU1\tCPU Affinity\nGPU0\t X \tNV18\t0-47\n", "topology"),
+        ('18:00.0 "3D controller" "NVIDIA Corporation" "GH100" -ra1\n', "lspci -m"),
+        ("Slot:\t18:00.0\nClass:\t3D controller\n", "lspci -vmm"),
+    ],
+)
+def test_output_that_is_not_read_is_named_with_what_to_save_instead(text, name):
+    with pytest.raises(NotRead, match=f"{name}.*save `"):
+        saved(text)

@@ -164,3 +164,7 @@ def test_several_outputs_in_one_file():
 def test_a_tool_on_a_host_without_gpus_gets_its_own_advice():
     (problem,) = live(reply(topics.PCI), FAILED).problems
     assert problem.cause.endswith("the PCI bus shows no GPU") and "--only" in problem.fix
+
+
+def test_a_card_whose_registers_read_all_ones_is_lost():
+    assert column(saved(lspci("18:00.0", "2a:00.0").replace("rev a1", "rev ff", 1)), "health") == ["lost", "unknown"]

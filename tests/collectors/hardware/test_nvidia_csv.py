@@ -218,3 +218,9 @@ def test_rows_that_name_no_card_are_never_counted_twice():
 def test_memory_in_use_with_no_process_is_not_an_idle_card(rows, expected):
     facts = saved(sweep(memory_used="70000 MiB"), apps(*rows))
     assert (extent(facts, "processes"), facts.problems, bool(facts.notes)) == (expected, [], not rows)
+
+
+def test_processes_alone_show_their_own_cards_and_prove_no_other_absent():
+    facts = saved(apps((1, 9001, "python"), (1, 9002, "python")))
+    assert (column(facts, "uuid"), [use.device for use in facts.uses]) == ([UUIDS[1]], [UUIDS[1]] * 2)
+    assert extent(facts, "cards") == "unasked"

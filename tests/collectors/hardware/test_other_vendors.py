@@ -123,3 +123,8 @@ def test_a_scrape_is_of_its_node_else_of_the_hosts_in_its_labels():
     ]
     assert "name no node" in facts.notes[0]
     assert "SECRET" not in repr(dcgm.replies_by_host(Reply("dcgm", fleet)))
+
+
+@pytest.mark.parametrize("name", ["amd-26-process.json", "intel-1.3-ps.json"])
+def test_processes_on_numbered_cards_need_the_list_of_cards(name):
+    assert "without their cards" in causes(saved(sample(name)))
