@@ -16,7 +16,10 @@ class Hardware:
     def __init__(self, devices: Sequence[Device], uses: Sequence[Use]) -> None:
         self.devices = sorted(_merged(devices), key=_order)
         self.cards = [device for device in self.devices if device.kind is DeviceKind.CARD]
-        self._by_id = {name: device for device in self.devices for name in _names(device)}
+        # Output with its UUIDs zeroed gives a card and its partition the same one, but for the prefix.
+        parts = [device for device in self.devices if device.kind is not DeviceKind.CARD]
+        self._by_id = {name: device for device in (*parts, *self.cards) for name in _names(device)}
+        self._by_id.update((part.key, part) for part in parts)
         self._children: dict[str, list[Device]] = {}
         for device in self.devices:
             if device.parent:
@@ -26,7 +29,7 @@ class Hardware:
             self._uses.setdefault(self.key(use.device), {}).setdefault(use.pid or use.holders, use)
 
     def find(self, identifier: str | None) -> Device | None:
-        return self._by_id.get(match_key(identifier)) if identifier else None
+        return (self._by_id.get(identifier) or self._by_id.get(match_key(identifier))) if identifier else None
 
     def key(self, identifier: str) -> str:
         """The inventory's key for a device, whether or not the hardware showed it."""

@@ -7,6 +7,7 @@ from typing import Protocol, TypeVar
 
 from gpudrift.inventory.book import Book
 from gpudrift.inventory.hardware import Hardware
+from gpudrift.inventory.holders import as_comparable
 from gpudrift.inventory.machine import Machine
 from gpudrift.inventory.names import HostNames, SourceHost, match_hosts, short_name
 from gpudrift.inventory.source import Source
@@ -46,7 +47,8 @@ class Inventory:
             for machine, some_uses in self._sorted(source, source.facts.uses):
                 uses.setdefault(machine, []).extend(some_uses)
         for machine in devices.keys() | uses.keys():
-            machine.hardware = Hardware(devices.get(machine, ()), uses.get(machine, ()))
+            its_uses = [as_comparable(machine, use) for use in uses.get(machine, ())]
+            machine.hardware = Hardware(devices.get(machine, ()), its_uses)
 
     def machine(self, name: str | None, source: str | None = None) -> Machine | None:
         """By one source's name for it, or else by any spelling that is unambiguous."""

@@ -105,7 +105,7 @@ def pool_members(book: Book, offer: Offer, hardware: Hardware) -> list[Device]:
 
 def _by_slot(book: Book, offer: Offer, members: list[Device], hardware: Hardware) -> list[Seat]:
     claims = book.claims_on(offer)
-    if not all(claim.slots for claim in claims) or not (devices := _slot_order(offer, members, hardware)):
+    if not all(claim.slots for claim in claims) or not (devices := _slot_order(offer, members, hardware, not claims)):
         return []
     if offer.used_slots is None and (offer.used or 0) > sum(claim.units for claim in claims):
         return []  # some are in use, and the ledger does not say which
@@ -116,7 +116,7 @@ def _by_slot(book: Book, offer: Offer, members: list[Device], hardware: Hardware
     ]
 
 
-def _slot_order(offer: Offer, members: list[Device], hardware: Hardware) -> list[Device]:
+def _slot_order(offer: Offer, members: list[Device], hardware: Hardware, vacant: bool) -> list[Device]:
     """The device in each slot, or nothing if that is not certain."""
     if offer.slot_devices:
         by_minor = {card.minor: card for card in members if card.kind is DeviceKind.CARD}
@@ -125,8 +125,8 @@ def _slot_order(offer: Offer, members: list[Device], hardware: Hardware) -> list
         return devices if len({device.key for device in devices}) == len(found) == offer.devices else []
     if len(members) != offer.devices or any(member.kind is not DeviceKind.CARD for member in members):
         return []
-    if len(members) == 1:
-        return members
+    if len(members) == 1 or (vacant and offer.used_slots == () and hardware.in_use):
+        return members  # the order makes no difference
     in_pci_order = members if all(member.address for member in members) else []
     minors_known = all(member.minor is not None for member in members)
     in_minor_order = sorted(members, key=lambda member: member.minor or 0) if minors_known else []

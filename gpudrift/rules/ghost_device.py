@@ -8,7 +8,7 @@ from gpudrift.inventory.seats import Pool, Seat, slot_key
 from gpudrift.inventory.source import ANY_VENDOR, Source
 from gpudrift.model.facts import Topic
 from gpudrift.model.findings import Evidence, Severity
-from gpudrift.model.hardware import DeviceKind
+from gpudrift.model.hardware import Device, DeviceKind, Health
 from gpudrift.model.ledger import FencedBy, HostState, Offer, OwnerState
 from gpudrift.model.text import count, listing
 from gpudrift.rules.base import Rule, Symptom, offer_keys, place_of, said
@@ -82,6 +82,28 @@ def _against_hardware(machine: Machine, book: Book) -> Iterator[Symptom]:
         short = len(pool.members) < pool.size and _counts_cards(machine, pool.offer)
         if short and (counter := disproves(machine, pool.offer)):
             yield _short(machine, book, pool, counter)
+    for offer in book.offers.values():
+        if offer.is_pool and not offer.passthrough:
+            yield from _without_driver(machine, book, offer)
+
+
+def _without_driver(machine: Machine, book: Book, offer: Offer) -> Iterator[Symptom]:
+    """A card that only the bus shows cannot run a job or a pod, unless it is hidden from the tool on purpose."""
+    cards = [card for card in machine.hardware.cards if offer.vendor in (None, card.vendor)]
+    dark = [card for card in cards if _is_only_on_bus(card) and machine.witness(Topic.CARDS, card.vendor)]
+    lacking = offer.devices - len(cards) + len(dark)
+    if 0 < lacking <= len(dark) and _counts_cards(machine, offer):
+        evidence = [said(offer.proof, f"{book.ledger} lists {count(offer.devices, 'GPU')}")]
+        evidence += [said(card.proof, f"{card.key} is on the bus, and its vendor's tool lacks it") for card in dark]
+        detail = f"{offer.devices} listed, {len(cards) - len(dark)} with a working driver"
+        keys = tuple(card.key for card in dark) if lacking == len(dark) else ()
+        unchecked = None if all(card.driver for card in dark) else "which driver has the card (lspci -nnk)"
+        yield Symptom(place_of(book), "absent", detail, evidence, keys, (), lacking, offer.id, unchecked=unchecked)
+
+
+def _is_only_on_bus(card: Device) -> bool:
+    nameless = card.index is None and card.uuid is None and card.memory_mib is None
+    return nameless and not card.set_aside and card.health is Health.UNKNOWN
 
 
 def _counts_cards(machine: Machine, offer: Offer) -> bool:
@@ -122,6 +144,8 @@ def _short(machine: Machine, book: Book, pool: Pool, witness: Source) -> Symptom
     ]
     keys = tuple(slot_key(offer, slot) for slot in range(present, offer.devices))
     unchecked = None if present or offer.vendor else "the GPUs' vendor, whose cards gpudrift may not recognise"
+    if present and offer.devices >= 2 * present and not machine.witness(Topic.MIGS, offer.vendor or ANY_VENDOR):
+        unchecked = "whether the cards are split with MIG (nvidia-smi -L)"
     detail = f"{offer.devices} listed, {present} present"
     return Symptom(place_of(book), "absent", detail, evidence, keys, pool=offer.id, unchecked=unchecked)
 

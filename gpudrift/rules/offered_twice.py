@@ -5,10 +5,14 @@ from gpudrift.inventory.book import Book
 from gpudrift.inventory.join import Inventory
 from gpudrift.inventory.machine import Machine
 from gpudrift.inventory.seats import Pool, Seat
+from gpudrift.inventory.source import ANY_VENDOR
+from gpudrift.model.facts import Topic
 from gpudrift.model.findings import Severity
 from gpudrift.model.ledger import Offer
 from gpudrift.model.text import count
 from gpudrift.rules.base import Rule, Symptom, place_of, said
+
+_UNCOUNTED = "the host's own card count: the two ledgers may have different cards"
 
 
 def check(inventory: Inventory) -> Iterator[Symptom]:
@@ -79,10 +83,11 @@ def _counted(machine: Machine, one: Book, other: Book) -> Iterator[Symptom]:
         if overlap > 0:
             evidence.append(said(machine.hardware.cards[0].proof, f"the host has {len(reach[0] | reach[1])}"))
             keys = tuple(sorted(common)) if overlap == len(common) else ()
-            yield Symptom(place_of(one), "twice", _also(one, other), evidence, keys, gpus=overlap, pool=pool)
+            whole = machine.witness(Topic.BUS, ANY_VENDOR) or machine.witness(Topic.CARDS, ANY_VENDOR)
+            doubt = None if whole else _UNCOUNTED
+            yield Symptom(place_of(one), "twice", _also(one, other), evidence, keys, (), overlap, pool, None, doubt)
     elif one.source.kind != other.source.kind:  # two clusters of one kind often reuse node names
-        unchecked = "the host's own card count: the two ledgers may have different cards"
-        yield Symptom(place_of(one), "twice", _also(one, other), evidence, (), (), min(sizes), pool, None, unchecked)
+        yield Symptom(place_of(one), "twice", _also(one, other), evidence, (), (), min(sizes), pool, None, _UNCOUNTED)
 
 
 def _also(one: Book, other: Book) -> str:

@@ -1,3 +1,5 @@
+from msgspec.structs import replace
+
 from gpudrift.model.facts import Topic
 from tests.facts import (
     address,
@@ -52,3 +54,9 @@ def test_partitions_follow_their_card():
 
 def test_unread_claims_are_not_free():
     assert states(kube(shared(0), doubt=(Topic.CLAIMS,))) == {uuid(0): ("unknown", "unknown")}
+
+
+def test_a_card_and_its_partition_whose_uuids_were_zeroed_alike():
+    part = replace(mig(0, 0), uuid=uuid(0).replace("GPU", "MIG"), parent=uuid(0))
+    listed = snapshot(hardware(card(0, address=None), part)).gpus()
+    assert [(gpu.kind, gpu.parent) for gpu in listed] == [("card", None), ("mig", uuid(0))]

@@ -2,7 +2,10 @@ import pytest
 
 from gpudrift.model.facts import Topic
 from gpudrift.model.ledger import Fence, FencedBy, OwnerState, Want
+from gpudrift.model.signs import Wait, WaitKind
 from tests.facts import (
+    NOW,
+    PROOF,
     address,
     card,
     cards,
@@ -100,3 +103,28 @@ def test_a_hidden_job_may_hold_a_shard(devices):
 def test_with_either_source_down():
     assert found(down("slurm"), hardware(*cards(4), process(2, "job 41"))) == []
     assert found(ledger(pool(used=0)), down("hardware")) == []
+
+
+@pytest.mark.parametrize("devices", [cards(4), IN_ORDER], ids=["by count", "by slot"])
+@pytest.mark.parametrize(("listed", "seen"), [("40_1", "41"), ("7", "s8G5M22WGXB100")])
+def test_a_job_that_the_ledger_lists_under_another_name(devices, listed, seen):
+    records = pool(used=1, used_slots=(0,)), slots(listed, 0)
+    host_sees = hardware(*devices, process(0, f"job {seen}"))
+    assert found(ledger(*records, job(listed)), host_sees) == []
+    assert found(ledger(*records, job(listed, aliases=("42", "s0000000000000"))), host_sees) != []
+
+
+@pytest.mark.parametrize(("whose", "alarms"), [(None, 0), ("service slurmd", 0), ("login 5", 1), ("job 41", 1)])
+def test_a_process_with_no_job_cgroup_may_be_a_completing_jobs(whose, alarms):
+    ending = job("8", OwnerState.TRANSITION), Wait("n1", "", WaitKind.CLEANUP, "", PROOF, NOW, 600, "8")
+    assert len(found(ledger(pool(used=0), *ending), hardware(*cards(4), process(2, whose)))) == alarms
+
+
+def test_a_job_that_lost_its_record_is_on_gpus_that_are_still_counted():
+    source = ledger(pool(used=1, used_slots=(0,)), job("7", wants=(Want("", 1, "n1"),)))
+    assert found(source, hardware(*cards(4), process(0, "job 7"))) == [("missing-allocation", 1)]
+
+
+def test_a_counter_of_zero_needs_no_job_list_and_no_order_of_the_cards():
+    source = ledger(pool(used=0, used_slots=()), whole=(Topic.OFFERS,))
+    assert found(source, hardware(*cards(4), process(2, "login 5"))) == [("free-but-in-use", 1)]

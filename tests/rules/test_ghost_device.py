@@ -17,6 +17,7 @@ from tests.facts import (
     ledger,
     mig,
     on_bus,
+    only,
     pod,
     pool,
     row,
@@ -86,3 +87,18 @@ def test_a_probe_that_failed_or_saw_only_part():
 def test_a_count_that_may_be_replicas_is_a_ghost_only_if_the_cards_do_not_divide_it():
     assert found(kube(pool(16, maybe_replicas=True)), hardware(*cards(4))) == []
     assert found(kube(pool(4, maybe_replicas=True)), hardware(*cards(3))) == [("ghost-device", 1)]
+
+
+@pytest.mark.parametrize(("driver", "confidence"), [("nouveau", "observed"), (None, "suspected")])
+def test_a_card_that_only_the_bus_shows_runs_no_job(driver, confidence):
+    seen = hardware(card(0), on_bus(1, driver=driver, model="GA100"))
+    finding = only(ledger(pool(2, used=0)), seen)
+    assert (finding.rule, finding.devices, finding.confidence) == ("ghost-device", (address(1),), confidence)
+    assert found(ledger(pool(1, used=0)), seen) == []
+    assert found(ledger(pool(2, used=0)), hardware(card(0), on_bus(1, set_aside=True))) == []
+    assert found(ledger(pool(2, used=0)), hypervisor(on_bus(0), on_bus(1))) == []
+
+
+def test_many_more_than_the_cards_may_be_mig_instances_that_were_not_asked_for():
+    assert only(ledger(pool(14, used=0)), hardware(*cards(2), whole=(Topic.CARDS,))).confidence == "suspected"
+    assert only(ledger(pool(14, used=0)), hardware(*cards(2))).confidence == "observed"

@@ -64,3 +64,7 @@ def test_two_clusters_that_reuse_a_node_name():
 
 def test_with_one_ledger_down():
     assert found(ledger(pool(used=0)), down("kubernetes"), hardware(*cards(4))) == []
+
+
+def test_a_probe_that_saw_only_some_cards_leaves_it_suspected():
+    assert only(ledger(pool(used=0)), kube(pool(), **PLUGIN), hardware(card(0), whole=())).confidence == "suspected"
