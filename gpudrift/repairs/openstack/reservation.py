@@ -10,17 +10,19 @@ from gpudrift.collectors.openstack.offers import ONE_TIME_USE
 from gpudrift.collectors.openstack.placement import Placement, Stock
 from gpudrift.inventory.join import Inventory
 from gpudrift.inventory.seats import Seat
+from gpudrift.inventory.views import use_label
 from gpudrift.model.findings import Finding
 from gpudrift.model.ledger import FencedBy, Offer
-from gpudrift.model.text import count
-from gpudrift.repairs.action import Context, Effect, worth_fencing
+from gpudrift.model.text import count, listing
+from gpudrift.repairs.action import Context, Effect, host_in, worth_fencing
 from gpudrift.repairs.openstack.base import OpenStackAction, placement_in, put_each, read, request_line
-from gpudrift.repairs.plan import Change, Guard, Plan, Step, guard
+from gpudrift.repairs.plan import Change, Guard, GuardStatus, Plan, Step, guard
 
 _HOLDS = {
     VGPU_LEDGER: "Only while the card is missing. Once nova-compute sees it, it resets `reserved` within 6 minutes.",
     PCI_LEDGER: "Yes, provided that the scheduler has [filter_scheduler] pci_in_placement on.",
 }
+_CHANGED, _UNRECORDED = "provider-changed", "in-use"
 _IN_USE = "Before Placement 14, a server cannot be migrated off a provider that is reserved."
 
 
@@ -95,7 +97,7 @@ class Unreserve(_Reservation):
     title = "Lift the reservation that gpudrift made in Placement"
     effect = Effect.UNFENCE
     undone_by = "placement-fence"
-    overrides = ("provider-changed",)
+    overrides = (_CHANGED, _UNRECORDED)
 
     def fits(self, finding: Finding, inventory: Inventory) -> bool:
         offers = (offer for book in inventory.books(finding.source, finding.host) for offer in book.offers.values())
@@ -116,6 +118,8 @@ class Unreserve(_Reservation):
                 if change.old == fence.new:
                     changes.append(change)
                     guards.append(_still_ours(fence, change, placement.answers.traits.get(stocks[0].provider, ())))
+        if changes:
+            guards.append(_vacant(context, {name for change in changes for name in change.saved["offers"]}))
         return Plan(
             steps=tuple(Step(f"Return {each.record} to service", request_line(*_request(each))) for each in changes),
             changes=tuple(changes),
@@ -171,7 +175,7 @@ def _change(stocks: Sequence[Stock], current: _Inventories, reserved: dict[str, 
         "offers": [each.id for each in stocks],
         "body": body,
     }
-    version = str(current.resource_provider_generation)
+    version = None if current.resource_provider_generation is None else str(current.resource_provider_generation)
     return Change(f"provider {stocks[0].provider_name}", {"reserved": old}, {"reserved": reserved}, version, saved)
 
 
@@ -185,4 +189,22 @@ def _still_ours(fence: Change, change: Change, traits: Sequence[str]) -> Guard:
     failed = f"{change.record} was written to after gpudrift reserved it, so the reservation may be someone else's"
     if ONE_TIME_USE in traits:  # it may have been used since, and await cleaning
         return guard("ours", untouched, "nothing has touched it since", f"{failed}; it is a one-time-use device")
-    return guard("ours", untouched, "nothing has touched it since", failed, "provider-changed")
+    return guard("ours", untouched, "nothing has touched it since", failed, _CHANGED)
+
+
+def _vacant(context: Context, offers: set[str]) -> Guard:
+    """Placement takes no allocation on a reserved provider, so one is restored with the host disabled instead."""
+    inventory = context.snapshot.inventory
+    machine, host = inventory.machine(context.host, context.source), host_in(inventory, context.source, context.host)
+    if machine is None or (host and host.fence):
+        return Guard("vacant", GuardStatus.PASSED, "the host takes no new servers")
+    users = listing(
+        f"{use_label(machine, use)} is on {key}"
+        for book in inventory.books(context.source, context.host)
+        for key, use in machine.hardware.uses()
+        for seat in machine.seating(book).seats_for(machine.hardware.lineage(key))
+        if seat.offer.id in offers and not use.resident
+        if {holder.id.lower() for holder in use.holders}.isdisjoint(claim.owner for claim in seat.claims)
+    )
+    failed = f"{users} without an allocation: run `gpudrift fence` on the host first"
+    return guard("vacant", not users, "nobody was seen on the device without an allocation", failed, _UNRECORDED)

@@ -1,3 +1,5 @@
+import uuid
+
 import pytest
 
 from gpudrift.repairs.plan import Order
@@ -89,3 +91,11 @@ def test_a_fence_that_nova_resets_is_flagged_by_a_later_run(cloud, site, operato
     site.probe(GPU01)
     (warning,) = site.report().warnings
     assert fenced.id in warning and "undone" in warning
+
+
+def test_a_card_in_unrecorded_use_is_not_offered_again(cloud, site, operator):
+    fenced = operator.verified(operator.ghost_order(A100))
+    site.probe(GPU01).add_domain("by-hand", str(uuid.uuid4()), [A100])
+    operator.refused(Order(undoes=fenced.id), "vacant")
+    cloud.set_service(GPU01, status="disabled")
+    operator.undo(fenced)
