@@ -13,7 +13,7 @@ from gpudrift.model.facts import Coverage, Facts, Topic
 from gpudrift.model.ledger import ClaimState
 from gpudrift.model.reading import Problem, Proof, Reading
 from gpudrift.model.signs import Wait, WaitKind
-from gpudrift.model.text import parse_time
+from gpudrift.model.text import count, parse_time
 
 # In this order: a plain plugin has the resources that the others leave, and locks need to know who has which.
 _LEDGERS = (hami, volcano, gpustack, dra, plugin, locks, gpustack_signs)
@@ -91,6 +91,9 @@ def _note_coverage(books: Books) -> None:
             facts.problems.append(Problem("only some pods were given, picked by namespace, name or label", _SAVE_BOTH))
     elif facts.hosts or facts.offers:
         facts.problems.append(Problem("no pods were given, so who holds the GPUs is unknown", _SAVE_BOTH))
+    absent = {pod.spec.node_name for pod in books.gpu_pods if not pod.has_ended} - {node.name for node in books.nodes}
+    if books.nodes and (absent := absent - {""}):
+        facts.notes.append(f"GPU pods on {count(len(absent), 'node')} that the list of nodes lacks are not checked")
     if books.nodes and not (facts.hosts or facts.problems or facts.notes):
         facts.notes.append("no node offers a GPU")
 

@@ -16,6 +16,7 @@ from gpudrift.model.text import listing, parse_time
 EXPIRY = 300  # the default; only the next bind clears an expired lock
 _RELEASE = 60  # ample for a plugin to let go once its pod has started
 _HEARTBEAT = 300
+_BLAMES_LOCK = re.compile(r"(?<!b)lock")  # a gated pod is "blocked"
 _LOCK = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d))(?:,([^,]*),([^,]*))?")
 
 
@@ -69,7 +70,8 @@ def _waits_for(books: Books, pod: Pod, node: Node, ledger: str) -> bool:
     if chosen := _note(pod, "/vgpu-node"):
         return chosen == node.name
     refused = any(
-        c.reason in ("Unschedulable", "SchedulingGated") and "lock" not in c.message for c in pod.status.conditions
+        each.reason in ("Unschedulable", "SchedulingGated") and not _BLAMES_LOCK.search(each.message)
+        for each in pod.status.conditions
     )
     asks = any(books.served[node.name].get(resource) == ledger for resource in pod.requests())
     return asks and not refused and not node.spec.unschedulable and node.name in books.placement.hosts(pod)

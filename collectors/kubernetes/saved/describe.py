@@ -11,12 +11,14 @@ from gpudrift.model.text import timestamp
 _HEADING = re.compile(r"^([A-Z][A-Za-z -]*):(.*(?:\n(?: .*)?$)*)", re.MULTILINE)
 _ENTRY = re.compile(r"(\S+?):(?:\s+(.*))?")
 _DATE = re.compile(r"\w{3}, \d\d \w{3} \d{4} [\d:]{8} [+-]\d{4}")
+_UNSCHEDULED = re.compile(r"^ +PodScheduled +False", re.MULTILINE)
+_REFUSAL = re.compile(r"^ +Warning +FailedScheduling +\S+(?: \([^)]*\))? +\S+ +(.+)", re.MULTILINE)
 _Sections = dict[str, str]
 
 
 def described(text: str) -> Iterator[dict[str, Any]]:
     blocks: list[_Sections] = []
-    for heading in _HEADING.finditer(text):
+    for heading in _HEADING.finditer("\n".join(map(str.rstrip, text.split("\n")))):
         if heading[1] == "Name":
             blocks.append({})
         if blocks:
@@ -73,11 +75,16 @@ def _pod(sections: _Sections) -> dict[str, Any]:
         "nodeSelector": _pairs(sections.get("Node-Selectors", "")),
         "tolerations": [{"operator": "Exists"}],  # not read, so that no node is ruled out by a taint
     }
-    status = {
+    status: dict[str, Any] = {
         "phase": phase or None,
         "reason": sections.get("Reason", "").strip(),
         "startTime": _time(sections.get("Start Time", "")),
     }
+    if _UNSCHEDULED.search(sections.get("Conditions", "")):
+        message = "".join(_REFUSAL.findall(sections.get("Events", ""))[-1:])
+        status["conditions"] = [
+            {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message}
+        ]
     return {"kind": "Pod", "metadata": metadata, "spec": spec, "status": status}
 
 

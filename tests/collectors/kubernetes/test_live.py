@@ -76,10 +76,17 @@ def test_what_kubectl_really_prints_gives_the_same_findings(kube):
 
 def test_kubectl_describe(kube):
     kube.load([*objects.p800_incident(), objects.node("p1", {"nvidia.com/gpu": 4}, {"nvidia.com/gpu": 3})])
+    reason = "0/2 nodes are available: 2 Insufficient cpu."
+    waiting = kube.create(objects.pod("next", None, GPU, phase="Pending", status=objects.unschedulable(reason)))
+    event = {"type": "Warning", "reason": "FailedScheduling", "message": reason, "source": {"component": "scheduler"}}
+    event |= {"count": 3, "firstTimestamp": objects.THEN_TEXT, "lastTimestamp": objects.THEN_TEXT}
+    subject = objects.reference(waiting) | {"namespace": "ml"}
+    kube.create(objects.item("v1", "Event", "next.1", "ml", involvedObject=subject, **event))
     described = kubectl(f"kubectl --kubeconfig {kube.kubeconfig('admin')} describe nodes,pods -A").stdout
-    snapshot = read_texts(described)
-    assert drift(snapshot) == [("full-device-chosen", "xpu1"), ("withheld-device", "p1")]
-    assert "cuts long annotations short" in status(snapshot)[1]
+    for text in (described, described.replace("\n", "  \n")):
+        snapshot = read_texts(text)
+        assert drift(snapshot) == [("full-device-chosen", "xpu1"), ("withheld-device", "p1")]
+        assert "cuts long annotations short" in status(snapshot)[1] and owner(snapshot, "ml/next").reason == reason
 
 
 def test_a_capture_replays_plain_and_anonymized_and_holds_no_secret(kube, config, home, tmp_path):

@@ -6,6 +6,12 @@ from tests.lab.kubernetes_objects import THEN, THEN_TEXT, hami_node, hami_pod, p
 
 STUCK = [("stuck-allocation", "n1")]
 LOCK = f"{THEN_TEXT},ml,holder"
+GATED = {
+    "type": "PodScheduled",
+    "status": "False",
+    "reason": "SchedulingGated",
+    "message": "Scheduling is blocked due to non-empty scheduling gates",
+}
 
 
 def locked(value=LOCK):
@@ -30,6 +36,10 @@ def test_a_lock_on_a_node_that_is_down_holds_nobody_up():
     assert drift(read(hami_node("n1", annotations={"hami.io/mutex.lock": LOCK}, ready=False), waiter())) == []
 
 
+def test_a_pod_that_the_scheduler_turned_away_because_of_the_lock():
+    assert drift(read(locked(), waiter(status=unschedulable("node n1 has been locked within 5m0s")))) == STUCK
+
+
 def test_a_young_lock_whose_pod_is_being_served():
     holder = hami_pod("holder", "n1", phase="Pending", bind="allocating")
     assert drift(read(locked(), holder, waiter(), now=THEN + 180)) == []
@@ -40,6 +50,7 @@ def test_a_young_lock_whose_pod_is_being_served():
     [
         [],
         [waiter(status=unschedulable("0/1 nodes are available: 1 Insufficient memory."))],
+        [waiter(status={"conditions": [GATED]})],
         [waiter(nodeSelector={"pool": "elsewhere"})],
         [waiter(born=THEN + 3595)],
     ],

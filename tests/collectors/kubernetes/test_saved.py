@@ -140,6 +140,11 @@ def test_nodes_without_pods_are_partial_unless_the_command_shows_that_there_are_
     assert read_texts(f"$ kubectl get nodes,pods -A -o json\n{nodes}").complete
 
 
+def test_pods_on_a_node_that_was_not_given_are_said_to_be_unchecked():
+    snapshot = read(node("n1", {"nvidia.com/gpu": 2}), *PODS)
+    assert drift(snapshot) == [] and "GPU pods on 1 node" in snapshot.sources[0].notes[0]
+
+
 def test_one_malformed_object_leaves_the_rest():
     broken = pod("odd", "xpu1", {"nvidia.com/gpu": "many"})
     snapshot = read(*ITEMS, broken)
