@@ -139,4 +139,4 @@ def _refuse_bare_rows(text: str) -> None:
     if lines and all(map(squeue.is_bare_row, lines[:5])):
         raise InputError(f"rows of squeue cannot be read without their header: save `{JOBS_COMMAND}`")
     if any("(IDX:" in line and "=" not in line and _BARE_GRES_ROW.search(line) for line in lines):
-        raise InputError(f"rows of sinfo need a node name, a state, Gres and GresUsed: save `{NODES_COMMAND}`")
+        raise InputError(f"rows of sinfo need a node name first, a state, Gres and GresUsed: save `{NODES_COMMAND}`")

@@ -17,6 +17,8 @@ _CPUS = "CPUS(A/I/O/T)"
 _GRES = re.compile(r"\(null\)|[a-z]\w*:\S+", re.IGNORECASE)
 _GPUS = re.compile(r"(?<![a-z])gpu:", re.IGNORECASE)
 _FIX = f"Save `{NODES_COMMAND}`, or give sinfo unlimited widths: -O 'NodeList:0|,StateComplete:0|,Gres:0|,GresUsed:0'."
+_NO_NODE_FIRST = Problem("sinfo's rows have no header, and their first column is not one node each", _FIX)
+_NUMBERED_NAME = re.compile(r"[a-z][\w.-]*(?:[0-9]|\[[0-9,-]+\])[\w.-]*", re.IGNORECASE)
 
 
 def is_header(header: Header) -> bool:
@@ -36,6 +38,8 @@ def read_sinfo(text: str) -> Listing:
             if row:
                 for node in _nodes(row):
                     seen = nodes.get(node.name)  # -N repeats a node for each of its partitions
+                    if seen and not header and (seen.gres, seen.gres_used) != (node.gres, node.gres_used):
+                        return Listing(problems=[_NO_NODE_FIRST])
                     nodes[node.name] = (
                         structs.replace(node, partitions=seen.partitions + node.partitions) if seen else node
                     )
@@ -57,6 +61,8 @@ def row_by_shape(line: str) -> Row | None:
     places = [at for at, cell in enumerate(cells) if _GRES.fullmatch(cell)]
     if not state or len(places) < 2 or not re.fullmatch(r"(?!\d+$)[\w.,\[\]-]+", name) or is_state(name):
         return None
+    if not _NUMBERED_NAME.search(name) and any(map(_NUMBERED_NAME.fullmatch, cells)):
+        return None  # a partition or a reason may come before the node
     has, used = (cells[at] for at in places[:2])
     if "IDX" in has.upper():
         has, used = used, has

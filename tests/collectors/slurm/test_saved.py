@@ -65,6 +65,15 @@ def test_a_cut_row_is_no_gap_where_another_file_has_the_node():
     assert causes(saved(rows, node("g9"), NO_JOBS)) == []
 
 
+def test_rows_without_a_header_that_start_with_a_partition_name_no_node():
+    rows = "{0} g1 idle gpu:4 gpu:4(IDX:0-3)\n{0} g2 idle gpu:4 gpu:0(IDX:N/A)\n"
+    with pytest.raises(InputError, match="need a node name"):
+        parse(saved(rows.format("batch")))
+    reading = saved(rows.format("a100"), NO_JOBS)
+    assert drift(reading) == []
+    assert "first column" in causes(reading)[0]
+
+
 def test_columns_that_ran_together_without_a_header():
     reading = saved(padded(ROWS[0]) + "gpu-node-001.clustergpu:a100:4   gpu:a100:1(IDX:0)   mixed\n", NO_JOBS)
     assert causes(reading) == ["a row of sinfo has too few columns, or columns that run together"]
