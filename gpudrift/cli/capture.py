@@ -5,7 +5,7 @@ import click
 
 from gpudrift.cli import exits
 from gpudrift.cli.collect import collect
-from gpudrift.cli.options import source_options
+from gpudrift.cli.options import filled, source_options
 from gpudrift.cli.output import new_page, notify, show
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ Examples:
 
 Exits 3 if a source was not read in full, else 0. Either way FILE is written."""
 )
-@click.argument("file", type=click.Path(dir_okay=False, allow_dash=True))
+@click.argument("file", type=click.Path(dir_okay=False, allow_dash=True), callback=filled)
 @click.option("--anonymize", is_flag=True, help="Replace host, user and workload names.")
 @source_options
 def capture(selection: "Selection", file: str, anonymize: bool) -> None:

@@ -19,7 +19,7 @@ def snapshot_of(selection: "Selection") -> "Snapshot":
 
 
 def collect(session: "Session") -> "Snapshot":
-    watched = session.origin == "live" and sys.stderr and sys.stderr.isatty()
+    watched = session.origin == "live" and sys.stderr.isatty()
     snapshot = _with_progress(session) if watched else session.collect()
     for warning in snapshot.warnings:
         notify(f"warning: {warning}")

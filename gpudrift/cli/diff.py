@@ -4,8 +4,8 @@ import click
 
 from gpudrift.cli import exits
 from gpudrift.cli.collect import snapshot_of
-from gpudrift.cli.options import format_option, source_options
-from gpudrift.cli.output import new_page, output_option, show, write
+from gpudrift.cli.options import filled, format_option, output_option, source_options
+from gpudrift.cli.output import new_page, show, write
 from gpudrift.model.errors import InputError
 
 if TYPE_CHECKING:
@@ -21,8 +21,8 @@ Examples:
 
 Exits 1 if a device changed or there is new drift, else 3 if something could not be compared, else 0."""
 )
-@click.argument("before", type=click.Path())
-@click.argument("after", type=click.Path(), required=False)
+@click.argument("before", type=click.Path(), callback=filled)
+@click.argument("after", type=click.Path(), callback=filled, required=False)
 @format_option
 @output_option
 @source_options

@@ -1,14 +1,10 @@
 import click
 
-
-def _rule_ids(ctx: click.Context, param: click.Parameter, start: str) -> list[str]:
-    from gpudrift.rules.catalogue import RULES
-
-    return [rule for rule in RULES if rule.startswith(start)]
+from gpudrift.cli.options import rule_ids
 
 
 @click.command(epilog="\b\nExample:\n  gpudrift explain leaked-allocation")
-@click.argument("rule", required=False, shell_complete=_rule_ids)
+@click.argument("rule", required=False, shell_complete=rule_ids)
 def explain(rule: str | None) -> None:
     """Describe a rule, or list them all."""
     import difflib

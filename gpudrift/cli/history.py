@@ -3,8 +3,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from gpudrift.cli.options import config_option
-from gpudrift.cli.output import formats, new_page, output_option, show, write
+from gpudrift.cli.options import config_option, formats, output_option
+from gpudrift.cli.output import new_page, show, write
 
 if TYPE_CHECKING:
     from gpudrift.state.history import Episode
@@ -19,7 +19,7 @@ Examples:
 @click.argument("subject", required=False)
 @click.option("--since", metavar="WHEN", help="Leave out what cleared before: 12h, 7d or a time.")
 @click.option("--verbose", "-v", is_flag=True, help="Give every finding a row of its own.")
-@formats("text", "json", "csv")
+@formats("json", "csv")
 @output_option
 @config_option
 def history(

@@ -4,8 +4,8 @@ import click
 
 from gpudrift.cli import exits
 from gpudrift.cli.collect import snapshot_of
-from gpudrift.cli.options import source_options
-from gpudrift.cli.output import formats, new_page, output_option, show, write
+from gpudrift.cli.options import formats, output_option, source_options
+from gpudrift.cli.output import new_page, show, write
 from gpudrift.cli.report import say_what_was_missed
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ Examples:
 
 Exits 3 if a source was not read in full, else 0, with or without drift."""
 )
-@formats("text", "json", "csv")
+@formats("json", "csv")
 @output_option
 @source_options
 def inventory(selection: "Selection", form: str, output: str | None) -> None:

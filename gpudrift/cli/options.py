@@ -1,4 +1,4 @@
-"""The source options that every reading command takes."""
+"""The options that several commands take."""
 
 import functools
 from collections.abc import Callable
@@ -23,6 +23,37 @@ class Seconds(click.ParamType[float]):
         return seconds
 
 
+class Duration(click.ParamType[float]):
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        from gpudrift.state.times import parse_duration
+
+        seconds = parse_duration(str(value))
+        if seconds is None:
+            self.fail(f"{value!r} is not a duration such as 90s, 10m, 8h or 7d.", param, ctx)
+        return seconds
+
+
+def filled(ctx: click.Context, param: click.Parameter, value: str | tuple[str, ...] | None) -> Any:
+    """A script's unset variable must not come to mean the working folder, or whichever cluster is detected."""
+    if "" in (value if isinstance(value, tuple) else (value,)):
+        raise click.BadParameter("it is empty.")
+    return value
+
+
+def rule_ids(ctx: click.Context, param: click.Parameter, start: str) -> list[str]:
+    """For shell completion."""
+    from gpudrift.rules.catalogue import RULES
+
+    return [rule for rule in RULES if rule.startswith(start)]
+
+
+def formats(*names: str) -> Callable[[Any], Any]:
+    choice = click.Choice(("text", *names), case_sensitive=False)
+    return click.option("--format", "form", type=choice, default="text", show_default=True)
+
+
 def _kinds(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
     kinds = tuple(kind.strip().lower() for value in values for kind in value.split(","))
     if unknown := [kind for kind in kinds if kind not in _KINDS]:
@@ -40,8 +71,12 @@ def _time(ctx: click.Context, param: click.Parameter, value: str | None) -> floa
     return epoch
 
 
-config_option = click.option("--config", type=click.Path(dir_okay=False), help="The configuration to use.")
-format_option = click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
+_FILE = click.Path(dir_okay=False, readable=False)
+config_option = click.option("--config", type=_FILE, callback=filled, help="The configuration to use.")
+format_option = formats("json")
+output_option = click.option(
+    "--output", "-o", type=_FILE, callback=filled, help="Replace this file, atomically, instead of printing."
+)
 
 _OPTIONS = {
     "config": config_option,
@@ -49,11 +84,20 @@ _OPTIONS = {
         "--only", metavar="KIND[,KIND]", multiple=True, callback=_kinds, help=f"Read only these: {', '.join(_KINDS)}."
     ),
     "ssh": click.option("--ssh", is_flag=True, help="Probe the GPU hosts that the ledgers name."),
-    "hosts": click.option("--hosts", metavar="NODESET", help="Probe these hosts: gpu[001-128], or @group."),
-    "paths": click.option(
-        "--from", "paths", type=click.Path(), multiple=True, help="Read saved output or a capture. Repeatable."
+    "hosts": click.option(
+        "--hosts", metavar="NODESET", callback=filled, help="Probe these hosts: gpu[001-128], or @group."
     ),
-    "from_host": click.option("--from-host", metavar="NAME", help="The host that saved output is about."),
+    "paths": click.option(
+        "--from",
+        "paths",
+        type=click.Path(),
+        multiple=True,
+        callback=filled,
+        help="Read saved output or a capture. Repeatable.",
+    ),
+    "from_host": click.option(
+        "--from-host", metavar="NAME", callback=filled, help="The host that saved output is about."
+    ),
     "as_of": click.option(
         "--as-of", metavar="TIME", callback=_time, help="Measure saved output's ages from this time."
     ),

@@ -3,8 +3,7 @@
 import os
 import shutil
 import sys
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -14,14 +13,6 @@ if TYPE_CHECKING:
     from gpudrift.report.page import Page
 
 _NARROWEST, _USUAL, _WIDEST = 40, 80, 120
-
-output_option = click.option(
-    "--output", "-o", type=click.Path(dir_okay=False), help="Replace this file, atomically, instead of printing."
-)
-
-
-def formats(*names: str) -> Callable[[Any], Any]:
-    return click.option("--format", "form", type=click.Choice(names, case_sensitive=False), default=names[0])
 
 
 def new_page(path: str | None = None) -> "Page":
@@ -47,7 +38,7 @@ def write(text: str, path: str | None = None) -> None:
 
             with replacing(Path(path)) as stream:
                 stream.write(text.encode(errors="backslashreplace"))
-        elif sys.stdout:
+        else:
             sys.stdout.flush()
             sys.stdout.buffer.write(
                 text.encode(sys.stdout.encoding if _on_terminal(None) else "utf-8", "backslashreplace")
@@ -67,4 +58,4 @@ def notify(notice: str) -> None:
 
 
 def _on_terminal(path: str | None) -> bool:
-    return path in (None, "-") and bool(sys.stdout) and sys.stdout.isatty()
+    return path in (None, "-") and sys.stdout.isatty()

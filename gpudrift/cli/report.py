@@ -5,9 +5,8 @@ import click
 
 from gpudrift.cli import exits
 from gpudrift.cli.collect import snapshot_of
-from gpudrift.cli.options import source_options
-from gpudrift.cli.output import formats, new_page, notify, output_option, show, write
-from gpudrift.cli.times import Duration
+from gpudrift.cli.options import Duration, formats, output_option, source_options
+from gpudrift.cli.output import new_page, notify, show, write
 
 if TYPE_CHECKING:
     from gpudrift.engine.selection import Selection
@@ -26,7 +25,7 @@ Examples:
 
 Exits 1 for drift, else 3 if a source was not read in full, else 0."""
 )
-@formats("text", "json", "markdown", "csv", "prometheus")
+@formats("json", "markdown", "csv", "prometheus")
 @output_option
 @click.option(
     "--fail-on",

@@ -44,6 +44,14 @@ class _Root(click.Group):
         command: click.Command = getattr(importlib.import_module(f"gpudrift.cli.{_COMMANDS[cmd_name]}"), cmd_name)
         return command
 
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] not in _COMMANDS and not ctx.resilient_parsing:
+            import difflib
+
+            if nearest := difflib.get_close_matches(args[0].lower(), _COMMANDS, 1):
+                ctx.fail(f"No such command {args[0]!r}. Did you mean {nearest[0]!r}?")
+        return super().resolve_command(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         for ending in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(ending) is signal.SIG_DFL:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from gpudrift.cli.collect import snapshot_of
-from gpudrift.cli.options import format_option, source_options
+from gpudrift.cli.options import format_option, rule_ids, source_options
 from gpudrift.cli.output import new_page, notify, show, write
 from gpudrift.model.errors import InputError
 
@@ -13,23 +13,17 @@ if TYPE_CHECKING:
     from gpudrift.state.silences import Silence
 
 
-def _rules(ctx: click.Context, param: click.Parameter, start: str) -> list[str]:
-    from gpudrift.rules.catalogue import RULES
-
-    return [rule for rule in RULES if rule.startswith(start)]
-
-
 @click.command(
     epilog="""\b
 Examples:
   gpudrift silence 7f3a9c21 --for 3d --reason 'RMA 4411' --ssh
-  gpudrift silence --rule ghost-device --hosts 'g[01-08]' --for 1w --reason rebuild
+  gpudrift silence --rule ghost-device --hosts 'g[1-8]' --for 1w --reason RMA
   gpudrift silence --list
   gpudrift silence --remove 7f3a9c21"""
 )
 @click.argument("finding", required=False)
 @click.option(
-    "--rule", metavar="RULE", shell_complete=_rules, help="Silence this rule instead, on --hosts or everywhere."
+    "--rule", metavar="RULE", shell_complete=rule_ids, help="Silence this rule instead, on --hosts or everywhere."
 )
 @click.option("--reason", help="Why, for whoever reads the report.")
 @click.option("--for", "--until", "until", metavar="WHEN", help="When it ends: 8h, 7d, a date or a time.")
@@ -61,7 +55,7 @@ def silence(
     saved = selection.demo or selection.paths
     config, now = load_config(None if saved and not selection.config else find_config(selection.config)), time.time()
     configured = silences.configured(config.silence)
-    if remove:
+    if remove := (remove or "").lower():
         if any(it.id == remove for it in configured):
             raise InputError(f"the silence {remove} is in the configuration: remove it there")
         silences.remove(config.state.path, remove, now)
@@ -71,7 +65,7 @@ def silence(
         return
     if not (reason and until):
         raise click.UsageError("A silence needs --reason, and --for or --until.")
-    made = _new(selection, finding, rule, reason, parse_moment(until, now))
+    made = _new(selection, finding, rule and rule.lower(), reason, parse_moment(until, now))
     silences.add(config.state.path, made, now)
     _show([made], form, now)
 

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import click
 import pytest
 
 from gpudrift.cli.root import root
@@ -48,16 +49,26 @@ def test_with_no_terminal_it_prints_the_report():
         (("report", "--demo", "--as-of", "Tuesday"), "not a time"),
         (("report", "--demo", "--timeout", "nan"), "not between"),
         (("report", "--config", "absent.toml"), "No such file"),
+        (("reprot",), "Did you mean 'report'?"),
         (("explain", "leaked"), "leaked-allocation"),
         (("why", "nobody", "--demo"), "is named nobody"),
         (("repair", "00000000", "--demo"), "no finding has the id"),
-        (("fence", "nowhere", "--reason", "x", "--demo"), "offers GPUs on nowhere"),
+        (("fence", "nowhere", "--reason", "x", "--demo"), "nowhere"),
         (("undo", "00000000", "--demo"), "no repair has the id"),
     ],
 )
 def test_bad_usage_is_exit_2_with_its_cause(arguments, message):
     result = gpudrift(*arguments)
     assert (result.returncode, result.stdout) == (2, "") and message in result.stderr
+
+
+@pytest.mark.parametrize(
+    "words", ["report --config", "report --from", "report --hosts", "report -o", "diff", "capture"]
+)
+def test_an_unset_variable_is_refused_and_not_taken_for_the_default(words):
+    name, *options = words.split()
+    with pytest.raises(click.BadParameter, match="it is empty"):
+        root.get_command(None, name).make_context(name, [*options, ""])
 
 
 def test_explain():

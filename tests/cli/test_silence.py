@@ -60,7 +60,7 @@ def test_a_silence_made_on_the_demo_never_hides_live_drift(home):
         (("--rule", "ghost-device", "--for", "1d"), "needs --reason"),
         (("--rule", "ghost", *WHY), "there is no rule ghost"),
         (("--rule", "ghost-device", "--hosts", "g[1-", *WHY), "g[1-"),
-        (("--rule", "ghost-device", "--hosts", "", *WHY), "names no host"),
+        (("--rule", "ghost-device", "--hosts", "", *WHY), "it is empty"),
         (("--rule", "ghost-device", "--until", "2020-01-01", "--reason", "x"), "must end in the future"),
         (("--remove", "0000"), "no silence has the id"),
     ],
