@@ -54,7 +54,7 @@ def history_page(page: Page, episodes: Sequence[Episode], now: float, verbose: b
             page.wrap([(f"  {state:<11}", _STATES[state]), f"{which:<10}"], (f"{rule} on {hosts}", STRONG))
             page.wrap([" " * 23], (f"{source}: {_story(some, now)}", FAINT))
     states = Counter[str](episode.state for episode in episodes)
-    lost = sum(episode.gpu_hours_lost or 0 for episode in episodes)
+    lost = _hours_lost(episodes)
     tally = ", ".join(f"{states[state]:,} {state}" for state in _STATES if states[state]) or "No findings on record"
     page.gap()
     page.wrap([], f"{tally}.{f' {lost:,.1f} GPU-hours lost to leaks.' if lost else ''} `gpudrift audit` lists repairs.")
@@ -80,6 +80,10 @@ def silences_page(page: Page, silences: Sequence[Silence], now: float) -> None:
         page.line("Nothing is silenced.")
 
 
+def _hours_lost(episodes: Sequence[Episode]) -> float:
+    return round(sum(it.gpu_hours_lost or 0 for it in episodes), 1)
+
+
 def _story(episodes: Sequence[Episode], now: float) -> str:
     def ago(moment: str) -> str:
         return f"{duration(age(moment, now) or 0)} ago"
@@ -90,9 +94,9 @@ def _story(episodes: Sequence[Episode], now: float) -> str:
     else:
         parts.append(f"last seen {ago(max(it.last_seen for it in episodes))}")
     if episodes[0].state == "unknown":
-        parts.append("not looked for since")
+        parts.append("out of sight since")
     if returns := max(it.returns for it in episodes):
         parts.append(f"return no. {returns}")
-    if lost := sum(it.gpu_hours_lost or 0 for it in episodes):
+    if lost := _hours_lost(episodes):
         parts.append(f"{lost:,.1f} GPU-hours lost")
     return ", ".join(parts)

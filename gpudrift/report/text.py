@@ -10,6 +10,7 @@ from gpudrift.report.page import FAINT, GOOD, NOTE, SEVERITY, STATUS, STRONG, Pa
 
 _FINDINGS_SHOWN = 4
 _EVIDENCE_SHOWN = 3  # of each source
+_SUMMARY_COLUMNS = 54  # left of the hosts
 
 
 def report(page: Page, snapshot: Snapshot, source_options: str = "", verbose: bool = False) -> None:
@@ -17,16 +18,16 @@ def report(page: Page, snapshot: Snapshot, source_options: str = "", verbose: bo
     title(page, "Drift report", snapshot)
     if snapshot.findings:
         _verdict(page, snapshot)
-    silenced = []
-    for group in group_findings(snapshot.findings):
-        if group.findings[0].silenced:
-            silenced.append(group)
-        else:
-            _group(page, group, snapshot.inventory.now, source_options, verbose)
-    _silenced(page, silenced)
+    groups = group_findings(finding for finding in snapshot.findings if not finding.silenced)
+    for group in groups:
+        _group(page, group, snapshot.inventory.now, source_options, verbose)
+    _silenced(page, [finding for finding in snapshot.findings if finding.silenced])
     sources(page, snapshot, verbose)
+    # The top, with the worst, has scrolled away by now.
+    if len(groups) > 1:
+        _summary(page, groups)
     page.gap()
-    _verdict(page, snapshot)  # again, since the top has scrolled away
+    _verdict(page, snapshot)
 
 
 def title(page: Page, name: str, snapshot: Snapshot) -> None:
@@ -63,6 +64,20 @@ def _verdict(page: Page, snapshot: Snapshot) -> None:
     page.wrap([(word, SEVERITY.get(tone, GOOD)), "  "], sentence)
 
 
+def _summary(page: Page, groups: list[Group]) -> None:
+    page.heading([("Summary", STRONG)])
+    page.table(
+        (
+            (group.severity.upper(), SEVERITY[group.severity]),
+            f"{len(group.findings):,} x" if group.findings[1:] else group.findings[0].id,
+            (group.rule, STRONG),
+            count(group.gpus, "GPU") if group.gpus else "",
+            fold_hosts(group.hosts or [group.source], page.width - _SUMMARY_COLUMNS),
+        )
+        for group in groups
+    )
+
+
 def _group(page: Page, group: Group, now: float | None, source_options: str, verbose: bool) -> None:
     first, several = group.findings[0], len(group.findings) > 1
     gpus = count(first.gpus, "GPU") if first.gpus else None
@@ -83,7 +98,7 @@ def _group(page: Page, group: Group, now: float | None, source_options: str, ver
     if not verbose:
         _evidence(page, first, verbose)
     _advice(page, group, shown)
-    page.command("Next", words.next_command(first, source_options))
+    page.command("See plan" if first.actions else "Next", words.next_command(first, source_options))
 
 
 def _age(seconds: float) -> str:
@@ -128,11 +143,10 @@ def _advice(page: Page, group: Group, shown: tuple[Finding, ...]) -> None:
         page.field("Advice", advice)
 
 
-def _silenced(page: Page, groups: list[Group]) -> None:
+def _silenced(page: Page, findings: list[Finding]) -> None:
     hosts: dict[tuple[str, str | None], list[str]] = {}
-    for group in groups:
-        for finding in group.findings:
-            hosts.setdefault((finding.rule, finding.silenced), []).append(finding.host or finding.source)
+    for finding in findings:
+        hosts.setdefault((finding.rule, finding.silenced), []).append(finding.host or finding.source)
     if hosts:
         page.heading([("Silenced", STRONG)], "`gpudrift silence --list` says until when")
     for (rule, reason), names in hosts.items():

@@ -41,13 +41,13 @@ def age(moment: str | None, now: float | None) -> float | None:
 
 
 def source_details(source: SourceStatus, now: float | None) -> str:
-    """`slurm 22.05.8, read 3s ago in 0.2s`."""
+    """`slurm 22.05.8, read 3s ago, took 0.2s`."""
     what = " ".join(filter(None, (source.kind if source.kind != source.name else "", source.version)))
     identity = source.identity if source.identity != source.name else None
     seconds = age(source.read_at, now)
-    read = [] if seconds is None else [f"read {duration(seconds)} ago"]
-    took = [] if source.duration_seconds is None else [f"in {source.duration_seconds:.1f}s"]
-    return ", ".join(filter(None, (what, identity, " ".join(read + took))))
+    read = [] if seconds is None else [f"{'tried' if source.status == 'failed' else 'read'} {duration(seconds)} ago"]
+    took = [] if source.duration_seconds is None else [f"took {source.duration_seconds:.1f}s"]
+    return ", ".join(filter(None, (what, identity, *read, *took)))
 
 
 def problems(source: SourceStatus) -> Sequence[Problem]:

@@ -28,7 +28,7 @@ def saved(home, *incidents):
 def test_the_exit_code_follows_the_threshold(home, incident, options, code):
     result = gpudrift("report", "--from", saved(home, incident), "--as-of", "2026-03-02T09:00Z", *options)
     assert (result.returncode, result.stderr) == (code, "")
-    assert "Next" in result.stdout
+    assert ("Next" if incident == "idle-job" else "See plan") in result.stdout
 
 
 def test_a_blind_run_never_exits_0_and_drift_outranks_it(home):
@@ -70,6 +70,21 @@ def test_a_full_disk_is_an_error_and_not_a_clean_report(home):
     with open("/dev/full", "wb") as full:
         result = subprocess.run([*COMMAND, "report", "--from", saved(home)], stdout=full, stderr=subprocess.PIPE)
     assert (result.returncode, result.stderr) == (2, b"gpudrift: cannot write the output: No space left on device.\n")
+
+
+@pytest.mark.parametrize(
+    ("rest", "code"),
+    [
+        ("--from saved <&- >&- 2>&-", 0),
+        ("report --from saved --min-age 1m 2>/dev/full", 0),
+        ("report --typo 2>/dev/full", 2),
+    ],
+)
+def test_a_closed_or_full_stream_does_not_read_as_drift(home, rest, code):
+    (saved(home) / "notes.txt").write_text("skipped with a notice")
+    assert (
+        subprocess.run(f"{shlex.join(COMMAND)} {rest}", shell=True, capture_output=True, timeout=120).returncode == code
+    )
 
 
 @pytest.mark.parametrize(("variables", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])
