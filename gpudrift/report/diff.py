@@ -14,7 +14,7 @@ from gpudrift.report import json
 from gpudrift.report.changes import DeviceChange, device_changes
 from gpudrift.report.hosts import HOSTS_WIDTH, fold_hosts
 from gpudrift.report.page import BAD, FAINT, GOOD, NOTE, STRONG, WARN, Page
-from gpudrift.state.sight import Sight, witnesses
+from gpudrift.state.sight import Sight, hiders, witnesses
 
 Fate = Literal["new", "worse", "unknown", "cleared", "ongoing"]
 _STYLES = {"missing": BAD, "new": NOTE, "worse": BAD, "unknown": WARN, "cleared": GOOD, "ongoing": FAINT}
@@ -116,20 +116,23 @@ def _renamed(before: Snapshot, after: Snapshot) -> dict[str, str]:
 
 
 def _finding_changes(before: Snapshot, after: Snapshot, renamed: Mapping[str, str]) -> Iterator[FindingChange]:
-    def key(finding: Finding, source: str) -> tuple[str, str, object]:
-        return finding.rule, source, after.inventory.machine(finding.host, source) or finding.host
+    def key(rule: str, source: str, host: str | None) -> tuple[str, str, object]:
+        return rule, source, after.inventory.machine(host, source) or host
 
-    earlier = {key(it, renamed.get(it.source, it.source)): it for it in before.findings}
+    earlier = {key(it.rule, renamed.get(it.source, it.source), it.host): it for it in before.findings}
+    new = (it for it in after.findings if key(it.rule, it.source, it.host) not in earlier)
+    hidden = {key(*place) for place in hiders(new)}
     for finding in after.findings:
-        if was := earlier.pop(key(finding, finding.source), None):
+        if was := earlier.pop(key(finding.rule, finding.source, finding.host), None):
             worse = finding.gpus > was.gpus or finding.severity.rank < was.severity.rank
             yield FindingChange("worse" if worse else "ongoing", finding)
         else:
             yield FindingChange("new", finding)
     sight = Sight(after)
-    for finding in earlier.values():
+    for identity, finding in earlier.items():
         gone = sight.could_see(finding.host, [renamed.get(name, name) for name in witnesses(finding)])
-        yield FindingChange("cleared" if gone and not _saw_less(finding, before, after) else "unknown", finding)
+        gone = gone and identity not in hidden and not _saw_less(finding, before, after)
+        yield FindingChange("cleared" if gone else "unknown", finding)
 
 
 def _saw_less(finding: Finding, before: Snapshot, after: Snapshot) -> bool:

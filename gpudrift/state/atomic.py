@@ -17,18 +17,21 @@ def is_stream(path: Path) -> bool:
 
 @contextmanager
 def replacing(path: Path, mode: int | None = None) -> Iterator[BinaryIO]:
-    """What is written replaces the file once the block ends well. Without a mode, it keeps the old one."""
+    """What is written replaces the file once the block ends well. Without a mode, it keeps the old one's access."""
     if is_stream(path):
         with path.open("ab") as stream:
             yield stream
         return
     path = Path(os.path.realpath(path))
-    with suppress(FileNotFoundError):
-        mode = stat.S_IMODE(path.stat().st_mode) if mode is None else mode
+    old = path.stat() if mode is None and path.exists() else None
+    mode = stat.S_IMODE(old.st_mode) if old else mode
     # The ending keeps node_exporter, which reads *.prom, away from it.
     draft = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.tmp")
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode or 0o666)) as stream:
+            for owner in ((-1, old.st_gid), (old.st_uid, -1)) if old else ():
+                with suppress(OSError):  # only a member may give it the group, and only root the owner
+                    os.fchown(stream.fileno(), *owner)
             if mode is not None:
                 os.fchmod(stream.fileno(), mode)
             yield stream

@@ -19,12 +19,13 @@ from gpudrift.model.findings import SourceStatus
 from gpudrift.model.reading import Reading
 from gpudrift.model.text import timestamp
 from gpudrift.state.atomic import replacing
-from gpudrift.state.errors import require_known_format
+from gpudrift.state.errors import Versioned, require_known_format
 
 FORMAT = 1
 _MANIFEST = "gpudrift-capture.json"
 _MANIFEST_BYTES = 64 << 20
 _FIRST_NAME_AT = 30  # in a ZIP archive
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, KeyError, ValueError, OverflowError, RuntimeError)
 
 
 class Capture(Struct, frozen=True):
@@ -32,10 +33,6 @@ class Capture(Struct, frozen=True):
     at: float | None
     names: HostNames = HostNames()
     pseudonyms: str | None = None  # the id of the key that anonymized it
-
-
-class _Versioned(Struct):
-    format: int
 
 
 class _Source(Struct):
@@ -47,7 +44,7 @@ class _Source(Struct):
     status: str | None = None
 
 
-class _Manifest(_Versioned):
+class _Manifest(Versioned):
     gpudrift: str
     at: float | None
     pseudonyms: str | None
@@ -56,13 +53,17 @@ class _Manifest(_Versioned):
 
 
 def is_capture(path: Path) -> bool:
-    """By its start, so that one which is cut off is still named as a capture."""
+    """Also one that is cut off, or that a browser has unpacked, so that the error can name it as a capture."""
     try:
+        if not path.is_file():  # a look into a pipe would use it up
+            return (path / _MANIFEST).is_file()
         with path.open("rb") as stream:
             start = stream.read(_FIRST_NAME_AT + len(_MANIFEST))
-    except OSError:
+            if not start.startswith(b"PK"):
+                return False
+            return start.endswith(_MANIFEST.encode()) or _folder_in(zipfile.ZipFile(stream)) is not None
+    except _DAMAGE:
         return False
-    return start.startswith(b"PK") and start.endswith(_MANIFEST.encode())
 
 
 def save_capture(path: Path, capture: Capture, sources: Sequence[SourceStatus]) -> None:
@@ -101,7 +102,7 @@ def load_capture(path: Path) -> Capture:
 def pseudonyms_of(paths: Iterable[str]) -> str | None:
     """The id of the key, if what `--from` names is an anonymized capture."""
     for path in map(Path, paths):
-        if path.is_file() and is_capture(path):
+        if is_capture(path):
             with _opened(path) as (_, manifest):
                 return manifest.pseudonyms
     return None
@@ -109,22 +110,25 @@ def pseudonyms_of(paths: Iterable[str]) -> str | None:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[zipfile.ZipFile, _Manifest]]:
+    if path.is_dir():
+        raise InputError(f"{path} is a capture that was unpacked: give the archive, or zip this folder again")
     try:
         with zipfile.ZipFile(path) as archive:
-            text = _read(archive, _MANIFEST, _MANIFEST_BYTES)
-            require_known_format(path, msgspec.json.decode(text, type=_Versioned).format, FORMAT)
-            yield archive, msgspec.json.decode(text, type=_Manifest)
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        OSError,
-        KeyError,
-        ValueError,
-        OverflowError,
-        RuntimeError,
-    ) as error:
+            folder = _folder_in(archive) or ""
+            text = _read(archive, folder + _MANIFEST, _MANIFEST_BYTES)
+            require_known_format(path, msgspec.json.decode(text, type=Versioned).format, FORMAT)
+            manifest = msgspec.json.decode(text, type=_Manifest)
+            for source in manifest.sources:
+                source.file = folder + source.file
+            yield archive, manifest
+    except _DAMAGE as error:
         raise InputError(f"{path} is a capture that is cut off or damaged ({error}): copy it again") from None
+
+
+def _folder_in(archive: zipfile.ZipFile) -> str | None:
+    """Where the manifest is: someone who zips a capture again may put it in a folder."""
+    names = (name for name in archive.namelist() if name.rpartition("/")[2] == _MANIFEST)
+    return next((name.removesuffix(_MANIFEST) for name in names), None)
 
 
 def _read(archive: zipfile.ZipFile, name: str, most: int = ARCHIVE_BYTES) -> bytes:

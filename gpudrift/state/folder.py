@@ -6,6 +6,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from gpudrift.state.errors import StateError
+
 SYSTEM_FOLDER = Path("/var/lib/gpudrift")
 _LOGIN_UID = Path("/proc/self/loginuid")
 
@@ -17,11 +19,11 @@ class StateFolder(Struct, frozen=True):
 
 def state_folder(configured: str | None) -> StateFolder:
     if chosen := os.environ.get("GPUDRIFT_STATE_DIR") or configured:
-        return StateFolder(Path(chosen).expanduser())
+        return StateFolder(_expanded(chosen))
     if os.access(SYSTEM_FOLDER, os.W_OK | os.X_OK):
         return StateFolder(SYSTEM_FOLDER)
     base = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
-    return StateFolder(Path(base).expanduser() / "gpudrift", personal=True)
+    return StateFolder(_expanded(base) / "gpudrift", personal=True)
 
 
 def account() -> str:
@@ -38,6 +40,13 @@ def person() -> str:
     if login not in (0, 2**32 - 1):
         return _user_name(login)
     return os.environ.get("SUDO_USER") or account()
+
+
+def _expanded(path: str) -> Path:
+    try:
+        return Path(path).expanduser()
+    except RuntimeError:
+        raise StateError(f"the state folder {path} is in no known home: set $GPUDRIFT_STATE_DIR") from None
 
 
 def _user_name(uid: int) -> str:

@@ -13,7 +13,7 @@ from gpudrift.model.findings import Finding, Severity
 from gpudrift.model.text import timestamp
 from gpudrift.state.errors import StateError, require_known_format
 from gpudrift.state.shared import open_shared
-from gpudrift.state.sight import witnesses
+from gpudrift.state.sight import hiders, witnesses
 
 FORMAT = 1
 FILE = "history.db"
@@ -67,12 +67,17 @@ def record(
         open_rows = {
             row["finding"]: row for row in database.execute("SELECT rowid, * FROM episode WHERE cleared IS NULL")
         }
+        last_seen = {finding: row["last_seen"] for finding, row in open_rows.items()}
         first_seen = {
             finding.id: _note(database, finding, open_rows.pop(finding.id, None), now) for finding in findings
         }
+        stronger = hiders(findings)
         for row in open_rows.values():
             if row["last_seen"] < now:  # else a run that read later than this one has just seen it
-                gone = could_see(row["host"], json.decode(row["witnesses"]))
+                # One that was reported beside it is about another matter, and does not hide it.
+                others = stronger.get((row["rule"], row["source"], row["host"]), ())
+                hidden = any(last_seen.get(it.id) != row["last_seen"] for it in others)
+                gone = not hidden and could_see(row["host"], json.decode(row["witnesses"]))
                 database.execute(
                     "UPDATE episode SET cleared = ?, unknown = ? WHERE rowid = ?",
                     (now if gone else None, not gone, row["rowid"]),

@@ -18,6 +18,11 @@ _WORD = re.compile(
     r"[0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}|(?:[0-9a-f]{4,8}[:_-])?[0-9a-f]{2}[:_-][0-9a-f]{2}[._][0-7]\b|[^\W_]+",
     re.IGNORECASE,
 )
+_HOST = r"[a-z](?:[a-z0-9.-]*[a-z0-9])?|[0-9]{1,3}(?:\.[0-9]{1,3}){3}"
+# The servers and accounts that gpudrift connects with are in no ledger, and messages name them.
+_ENDPOINT = re.compile(
+    rf"(?<![\w.+-])(?P<user>[\w.+-]+)@(?P<host>{_HOST})|(?<=://)(?![\w.+-]+@)(?P<server>{_HOST})", re.IGNORECASE
+)
 # A job may be called any of these, which name nobody, and the sources' own messages are made of them.
 _VOCABULARY = frozenset(
     {"gpu", "gpus", "gres", "vgpu", "xpu", "mig", "nvidia", "hami", "gpudrift", "slurm", "job", "node", "pod", "vm"}
@@ -38,6 +43,7 @@ class Pseudonyms:
     def __init__(self, key: bytes, facts: Iterable[Facts]) -> None:
         self._key = key
         self._given: dict[str, str] = {}
+        self._sites: dict[str, str] = {}
         self._taken: set[str] = set()
         self._beginnings: set[str] = set()
         facts = list(facts)
@@ -56,7 +62,7 @@ class Pseudonyms:
             return self._replace(name, "host")
         if short in self._taken:
             return name
-        pseudonym = f"{self._replace(short, 'host')}.{self._replace(domain, 'site')}"
+        pseudonym = f"{self._replace(short, 'host')}.{self._site(domain.lower())}"
         self._remember(name, pseudonym)
         return pseudonym
 
@@ -68,6 +74,7 @@ class Pseudonyms:
         return "/".join(part if part.isdigit() else self._replace(part, "work") for part in name.split("/"))
 
     def text(self, text: str) -> str:
+        text = _ENDPOINT.sub(self._endpoint, text)
         words = list(_WORD.finditer(text))
         pieces, done = [], 0
         for number, word in enumerate(words):
@@ -75,6 +82,14 @@ class Pseudonyms:
                 pieces += [text[done : word.start()], self._given[name.lower()]]
                 done = word.start() + len(name)
         return "".join(pieces) + text[done:]
+
+    def _endpoint(self, found: re.Match[str]) -> str:
+        """Not looked for elsewhere: after `help@nvidia.com`, the parsers still need `nvidia.com/gpu`."""
+        sought, self._beginnings = self._beginnings, set()
+        account = f"{self.user(found['user'])}@" if found["user"] else ""
+        host = self.host(found["host"] or found["server"])
+        self._beginnings = sought
+        return account + host
 
     def _longest_name(self, text: str, words: list[re.Match[str]], first: int) -> str | None:
         found = None
@@ -87,18 +102,27 @@ class Pseudonyms:
                 found = candidate
         return found
 
+    def _site(self, domain: str) -> str:
+        """Kept apart from the other names, since one host's domain can be another's whole name."""
+        if domain not in self._sites:
+            self._sites[domain] = self._invent(domain, "site")
+            self._remember(domain, self._given.get(domain, self._sites[domain]))
+        return self._sites[domain]
+
     def _replace(self, name: str, prefix: str) -> str:
         if not name or name in self._taken:
             return name
         if name.lower() not in self._given:
-            pseudonym = name.lower()
-            while True:
-                digest = hmac.digest(self._key, pseudonym.encode(errors="replace"), "sha256")
-                pseudonym = f"{prefix}-{base64.b32encode(digest[:5]).decode().lower()}"
-                if pseudonym not in self._taken:
-                    break
-            self._remember(name, pseudonym)
+            self._remember(name, self._invent(name.lower(), prefix))
         return self._given[name.lower()]
+
+    def _invent(self, name: str, prefix: str) -> str:
+        while True:
+            digest = hmac.digest(self._key, name.encode(errors="replace"), "sha256")
+            name = f"{prefix}-{base64.b32encode(digest[:5]).decode().lower()}"
+            if name not in self._taken:
+                self._taken.add(name)
+                return name
 
     def _remember(self, name: str, pseudonym: str) -> None:
         lower = name.lower()

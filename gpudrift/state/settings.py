@@ -1,5 +1,6 @@
 """The `[history]` and `[[silence]]` tables."""
 
+import re
 from datetime import date
 from typing import Annotated, Any
 
@@ -27,6 +28,8 @@ class SilenceSettings(Table, frozen=True):
             raise ValueError("a silence needs either `finding` or `rule`")
         if (self.finding is None) != (self.gpus is None):
             raise ValueError("`finding` and `gpus` go together: the silence lapses when more GPUs are affected")
+        if self.finding is not None and not re.fullmatch("[0-9a-f]{8}", self.finding):
+            raise ValueError("`finding` is a whole id, as the report prints it: 7f3a9c21")
         if self.finding and self.hosts:
             raise ValueError("`hosts` goes with `rule`, not with `finding`")
         if self.rule:

@@ -5,11 +5,21 @@ from collections.abc import Iterable
 from gpudrift.inventory.snapshot import Snapshot
 from gpudrift.model.findings import Finding
 from gpudrift.model.ledger import HostState
+from gpudrift.rules.catalogue import RULES
 
 
 def witnesses(finding: Finding) -> list[str]:
     """The sources whose word it rests on, its own first."""
     return list(dict.fromkeys((finding.source, *(evidence.source for evidence in finding.evidence))))
+
+
+def hiders(findings: Iterable[Finding]) -> dict[tuple[str, str, str | None], list[Finding]]:
+    """By rule, source and host: the more specific findings that would be reported in its place."""
+    found: dict[tuple[str, str, str | None], list[Finding]] = {}
+    for finding in findings:
+        for rule in RULES[finding.rule].hides:
+            found.setdefault((rule, finding.source, finding.host), []).append(finding)
+    return found
 
 
 class Sight:

@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,21 +16,22 @@ from msgspec import Meta, Struct
 from gpudrift.inventory.snapshot import Origin
 from gpudrift.model.errors import InputError
 from gpudrift.model.findings import Finding, Severity
+from gpudrift.model.identifiers import parse_address
 from gpudrift.state.atomic import replacing
-from gpudrift.state.errors import StateError, require_known_format
+from gpudrift.state.errors import StateError, Versioned, require_known_format
 from gpudrift.state.settings import SilenceSettings
 from gpudrift.state.shared import open_shared
 
 FORMAT = 1
 FILE = "silences.json"
-_YEAR_9999 = 253_402_300_799
+_YEAR_10000 = 253_402_300_800
 
 
 class Silence(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Of one finding, or of a rule on some hosts."""
 
     reason: str
-    until: Annotated[float, Meta(ge=0, le=_YEAR_9999)]
+    until: Annotated[float, Meta(ge=0, lt=_YEAR_10000)]
     by: str | None = None  # None: from the configuration
     rule: str | None = None
     hosts: str | None = None  # a node set; None: every host
@@ -47,15 +49,13 @@ class Silence(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.finding or hashlib.sha256(f"{self.rule} {self.hosts}".encode()).hexdigest()[:8]
 
     def outgrown_by(self, finding: Finding) -> bool:
-        spread = bool(self.devices) and not set(finding.devices) <= set(self.devices)
+        """A run that probes the host and one that does not name a card differently: then only the count tells."""
+        spellings = set(map(_spelling, self.devices))
+        spread = any(_spelling(key) in spellings for key in set(finding.devices) - set(self.devices))
         return spread or finding.gpus > self.gpus or finding.severity.rank < self.severity.rank
 
 
-class _Versioned(Struct):
-    format: int
-
-
-class _Stored(_Versioned):
+class _Stored(Versioned):
     silences: list[Silence]
 
 
@@ -86,7 +86,7 @@ def stored(folder: Path) -> list[Silence]:
     path = folder / FILE
     try:
         text = path.read_bytes()
-        require_known_format(path, msgspec.json.decode(text, type=_Versioned).format, FORMAT)
+        require_known_format(path, msgspec.json.decode(text, type=Versioned).format, FORMAT)
         return msgspec.json.decode(text, type=_Stored).silences
     except (FileNotFoundError, NotADirectoryError):
         return []
@@ -99,6 +99,8 @@ def stored(folder: Path) -> list[Silence]:
 def add(folder: Path, silence: Silence, now: float) -> None:
     if not silence.reason.strip():
         raise InputError("a silence needs a reason")
+    if re.search("[\ud800-\udfff]", f"{silence.reason}{silence.hosts}"):
+        raise InputError("a silence's reason and hosts must be UTF-8 text")
     if silence.until <= now:
         raise InputError("a silence must end in the future")
     with _editing(folder, now) as silences:
@@ -114,6 +116,10 @@ def remove(folder: Path, silence_id: str, now: float) -> None:
 
 def in_force(silences: Sequence[Silence], origin: Origin, now: float) -> list[Silence]:
     return [it for it in silences if it.until > now and it.origin in ("live", origin)]
+
+
+def _spelling(key: str) -> str:
+    return "slot" if "#" in key else "address" if parse_address(key) else "id"
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Maintenance on a made-up fleet, and what a diff makes of it."""
 
 import copy
+import dataclasses
 
 import pytest
 
@@ -8,6 +9,7 @@ from gpudrift import demo
 from gpudrift.demo import nvidia_smi
 from gpudrift.report.diff import compare
 from tests.demo.reading import read
+from tests.report.findings import finding
 
 NEW_UUID = "GPU-11111111-2222-4333-8444-555555555555"
 
@@ -110,3 +112,12 @@ def test_a_finding_that_could_not_be_looked_for_has_not_cleared(lost):
     diff = compare(read(fleet), read(fleet, without=lost))
     assert ("unknown", "free-but-in-use") in fates(diff)
     assert not diff.complete
+
+
+def test_a_finding_that_a_new_and_more_specific_one_hides_has_not_cleared(fleet):
+    leak, intruder = finding(source="slurm"), finding(source="slurm", rule="free-but-in-use")
+    alone, hidden, both = (
+        dataclasses.replace(read(fleet), findings=it) for it in ((leak,), (intruder,), (leak, intruder))
+    )
+    assert fates(compare(alone, hidden)) == [("new", intruder.rule), ("unknown", leak.rule)]
+    assert fates(compare(both, hidden)) == [("cleared", leak.rule), ("ongoing", intruder.rule)]

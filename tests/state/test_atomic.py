@@ -27,6 +27,15 @@ def test_the_mode_and_a_link_survive(tmp_path):
     assert (link.is_symlink(), real.read_text(), real.stat().st_mode & 0o777) == (True, "new", 0o664)
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_a_file_that_only_node_exporters_group_may_read_stays_its(tmp_path):
+    (path := tmp_path / "out.prom").touch(0o640)
+    os.chown(path, 1234, 5678)
+    with replacing(path) as stream:
+        stream.write(b"new")
+    assert (path.stat().st_uid, path.stat().st_gid) == (1234, 5678)
+
+
 def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:

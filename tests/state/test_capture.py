@@ -1,4 +1,5 @@
 import json
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -65,3 +66,13 @@ def test_the_size_limit_counts_every_source_before_any_is_unpacked(monkeypatch):
         monkeypatch.setattr(capture, "ARCHIVE_BYTES", max(member.file_size for member in archive.infolist()))
     with pytest.raises(InputError, match="unpacks to more than"):
         load_capture(KEPT)
+
+
+def test_a_capture_that_a_browser_unpacked_is_named_and_replays_once_zipped_again(tmp_path):
+    shutil.unpack_archive(KEPT, folder := tmp_path / "ticket")
+    assert is_capture(folder) and not is_capture(tmp_path)
+    with pytest.raises(InputError, match="zip this folder again"):
+        load_capture(folder)
+    again = Path(shutil.make_archive(tmp_path / "again", "zip", tmp_path, "ticket"))
+    assert is_capture(again) and load_capture(again) == load_capture(KEPT)
+    assert not is_capture(Path(shutil.make_archive(tmp_path / "other", "zip", folder / "sources")))

@@ -51,6 +51,17 @@ def test_a_finding_that_could_not_be_looked_for_is_unknown_and_keeps_its_age(tmp
     assert states(tmp_path, 3) == ["new"]
 
 
+def test_a_finding_that_a_more_specific_rule_hides_has_not_cleared(tmp_path):
+    intruder = finding(id="other", rule="free-but-in-use")
+    run(tmp_path, 1, LEAK)
+    run(tmp_path, 2, intruder)
+    run(tmp_path, 3, intruder)
+    assert states(tmp_path, 3) == ["new", "unknown"]
+    assert run(tmp_path, 4, intruder, LEAK)[LEAK.id] == 1 * HOUR
+    run(tmp_path, 5, intruder)
+    assert states(tmp_path, 5) == ["cleared", "new"]
+
+
 def test_a_slow_run_does_not_overrule_a_later_one(tmp_path):
     run(tmp_path, 2, LEAK)
     run(tmp_path, 1)

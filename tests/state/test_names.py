@@ -28,6 +28,12 @@ def test_short_and_full_host_names_still_join_and_others_do_not(names):
     assert "example" not in names.host("gpu01.example.org")
 
 
+def test_a_host_that_is_named_as_anothers_domain_does_not_rename_it(names):
+    before = names.host("gpu01.example.org")
+    names.host("example.org")
+    assert names.host("gpu01.example.org") == before
+
+
 def test_free_text_loses_each_name_to_the_same_pseudonym(names):
     text = "Amara: secret project on gpu01-ib,gpu01.example.org_pci_0000_84_00_0 (vision/web-0)."
     assert names.text(text) == (
@@ -37,8 +43,17 @@ def test_free_text_loses_each_name_to_the_same_pseudonym(names):
     assert not any(name in names.text(text).lower() for name in ("amara", "secret", "gpu01", "vision", "web"))
 
 
+def test_a_server_or_account_that_only_a_message_names_is_replaced(names):
+    text = "ops@head.corp.example: refused. Ask bob@corp.example, https://bob@wiki.corp:8443/a, http://10.1.2.3/"
+    replaced = names.text(text)
+    assert [name for name in ("ops", "head", "corp", "bob", "wiki", "10.1") if name in replaced] == []
+    assert replaced.startswith(f"{names.user('ops')}@{names.host('head.corp.example')}: refused.")
+    assert names.text(replaced) == replaced
+    assert names.text("Tell help@nvidia.com: no nvidia.com/gpu").endswith(": no nvidia.com/gpu")
+
+
 def test_what_names_nobody_is_left_for_the_parsers(names):
-    text = "job 7: gres/gpu count reported lower on 0000:db:00.0 of gpu012"
+    text = "job 7: gres/gpu count reported lower on 0000:db:00.0 of gpu012 [root@2026-03-02T09:00:00] driver 5.0.21.43"
     assert names.text(text) == text
 
 

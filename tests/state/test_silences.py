@@ -37,6 +37,26 @@ def test_a_silence_lapses_when_its_finding_spreads_or_worsens(later, lapses):
     assert of(**known).outgrown_by(finding(**known | later)) is lapses
 
 
+def test_a_failed_probe_which_leaves_only_the_ledgers_names_for_the_cards_lapses_nothing():
+    probed, slots = finding(devices=("0000:18:00.0",), gpus=1), finding(devices=("gpu#0",), gpus=1)
+    assert not of(devices=probed.devices, gpus=1).outgrown_by(slots)
+    assert not of(devices=slots.devices, gpus=1).outgrown_by(probed)
+    assert of(devices=("0000:2a:00.0",), gpus=1).outgrown_by(probed)
+
+
+def test_what_could_not_be_read_back_is_not_stored(tmp_path):
+    silences.add(tmp_path, forever := of(until=parse_moment("9999-12-31T23:59:59.5", 0)), 0)
+    with pytest.raises(InputError, match="UTF-8"):
+        silences.add(tmp_path, of("g\udcff"), 0)
+    assert silences.stored(tmp_path) == [forever]
+
+
+def test_a_state_folder_in_no_home_costs_a_warning(monkeypatch):
+    monkeypatch.setenv("GPUDRIFT_STATE_DIR", "~no-such-user/state")
+    (warning,) = silence(read(demo.generate(0, incidents=["needs-reset"])), Config()).warnings
+    assert "in no known home" in warning
+
+
 def test_a_new_silence_replaces_its_like_and_drops_the_expired(tmp_path):
     silences.add(tmp_path, of("g1", until=10), now=0)
     silences.add(tmp_path, of("g2", until=30), now=0)
@@ -80,6 +100,7 @@ def test_one_members_umask_does_not_lock_the_team_out(tmp_path, folder_mode, fil
     [
         ({}, "either `finding` or `rule`"),
         ({"finding": "7f3a9c21"}, "go together"),
+        ({"finding": "7f3a", "gpus": 1}, "a whole id"),
         ({"rule": "ghosts"}, "no rule"),
         ({"rule": "ghost-device", "reason": " "}, "needs a reason"),
         ({"rule": "ghost-device", "until": "3d"}, "a date or a time"),
