@@ -10,6 +10,7 @@ from gpudrift.collectors.openstack.owners import Owners
 from gpudrift.collectors.openstack.placement import Placement, Tree
 from gpudrift.collectors.openstack.records import SYNC_FAULT
 from gpudrift.model.facts import Coverage, Facts, Topic
+from gpudrift.model.ledger import HostState
 from gpudrift.model.reading import Problem, Reading
 from gpudrift.model.signs import Clue, ClueKind
 from gpudrift.model.text import listing, parse_time
@@ -92,6 +93,8 @@ def _notes(facts: Facts, trees: list[Tree], owners: Owners) -> Iterator[str]:
         yield f"GPUs are passed through outside Placement on {listing(outside)}: addresses unknown"
     if unknown := sorted({name for tree in trees for name in tree.unknown_classes}):
         yield f"not checked, as nothing shows them to be GPUs: {listing(unknown)} (see gpu_classes and other_classes)"
+    if down := [host.name for host in facts.hosts if host.has_gpus and host.state is HostState.DOWN]:
+        yield f"not compared, as nova-compute is not up there: {listing(down)}"
     if jammed := sorted({clue.host for clue in facts.clues if clue.host}):
         yield f"nova-compute failed to sync with Placement on {listing(jammed)}: was the vGPU type changed?"
 

@@ -14,6 +14,7 @@ from gpudrift.collectors.cloudstack.tables import Tables
 from gpudrift.model.facts import Facts
 from gpudrift.model.ledger import HostState
 from gpudrift.model.reading import Problem, Reading
+from gpudrift.model.text import listing
 
 NO_INVENTORY = "this version of CloudStack has no GPU inventory (4.21 brought it), so its hosts' GPUs are not checked"
 _NO_DEVICES = Problem("no gpu_device rows were given", "Save the output of: SELECT * FROM gpu_device")
@@ -60,5 +61,7 @@ def _add_ledger(tables: Tables, facts: Facts) -> None:
         for name, merged in tables.merged.items()
         if merged.revised and not tables.identity
     ]
+    if down := [each.host for each in hypervisors.all() if each.devices and each.host.state is not HostState.UP]:
+        facts.notes.append(f"not compared, as they are not Up: {listing(f'{h.name} ({h.status})' for h in down)}")
     if owners.kept_unchecked:
         facts.notes.append(_DETACH_UNKNOWN)

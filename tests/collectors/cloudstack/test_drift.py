@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import pytest
 from msgspec.structs import replace
 
+from gpudrift.collectors.cloudstack import collector
 from gpudrift.model.reading import Problem, Reply
 from tests.collectors.cloudstack.reading import alarms, findings_of, live_facts, probe, read
 from tests.lab.cloudstack_kvm import run_vm
@@ -78,7 +79,9 @@ def test_a_host_that_is_not_up_is_not_compared(cloud, look, status):
     cloud.leak()
     cloud.update("gpu_device", 4, state="Allocated")
     cloud.update("host", 1, status=status)
-    assert alarms(look()) == []
+    reading = look()
+    assert alarms(reading) == []
+    assert collector.parse(reading).notes == [f"not compared, as they are not Up: kvm-a ({status})"]
 
 
 def test_the_rows_of_a_host_that_was_removed_and_added_again_are_left_out(cloud):

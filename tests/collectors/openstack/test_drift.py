@@ -239,6 +239,13 @@ def test_each_vf_of_a_card_has_a_provider(sketch):
     assert kinds == {"0000:41:00.4": "vf", "0000:41:01.0": "vf", "0000:c1:00.0": "card"}
 
 
+def test_a_host_that_is_down_is_named_and_not_compared(sketch):
+    sketch.host(state="down")
+    sketch.allocate("nobody", sketch.vgpu())
+    snapshot = sketch.report()
+    assert (quiet(snapshot), snapshot.sources[0].notes[0].endswith(HOST)) == (True, True)
+
+
 def test_a_tree_without_a_service_is_dead(sketch, card):
     sketch.host(OTHER, service=False)
     sketch.vgpu(OTHER)
