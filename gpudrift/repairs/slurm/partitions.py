@@ -1,7 +1,7 @@
 """Partitions as they are now beside what slurm.conf says: a reconfigure reverts the difference."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from gpudrift.collectors.slurm.hostlist import expand
 from gpudrift.repairs.plan import Change
@@ -58,14 +58,22 @@ def reverted(live: dict[str, Keys], conf: str, keep_state: bool) -> tuple[Change
     return tuple(changes)
 
 
+def vanishing(changes: Iterable[Change]) -> list[str]:
+    return [_name(change) for change in changes if not change.new]
+
+
 def describe(change: Change) -> str:
-    name = change.record.removeprefix("partition ")
+    name = _name(change)
     if not change.new:
-        return f"Partition {name} is not in slurm.conf: it will vanish, and its jobs may be ended."
+        return f"Partition {name} is not in slurm.conf, and will vanish."
     if not change.old:
         return f"Partition {name} was deleted at run time and will come back."
     moves = ", ".join(f"{key} from {old} to {change.new[key]}" for key, old in change.old.items())
     return f"Partition {name} will revert: {moves}."
+
+
+def _name(change: Change) -> str:
+    return change.record.removeprefix("partition ")
 
 
 def _lines(conf: str) -> Iterator[Keys]:

@@ -11,7 +11,7 @@ from gpudrift.collectors.slurm.config import has_flag, read_config, show_config
 from gpudrift.collectors.transports.deadline import Deadline
 from gpudrift.model.errors import SourceError
 from gpudrift.model.text import listing
-from gpudrift.repairs.plan import Change, Guard, guard
+from gpudrift.repairs.plan import Change, Guard, GuardStatus, guard
 from gpudrift.repairs.slurm import partitions
 
 UNCHECKED_CONFIG = "unchecked-config"
@@ -45,10 +45,10 @@ def preview(commands: Commands, deadline: Deadline) -> Reload:
         edited = "slurm.conf is not what the controller loaded: reconfiguring would apply the edit, which can stop it"
         guards.append(guard("config-hash", config.get("HASH_VAL") == "Match", "slurm.conf is as loaded", edited))
     if beside:
-        guards.append(_unedited(commands, posixpath.dirname(path), text, deadline))
+        guards.append(_unedited(commands, path, text, deadline))
     known = None if commands.settings.cluster else path if beside else commands.conf or path
-    changes, warnings = _partition_changes(commands, config, known, deadline)
-    return Reload(tuple(guards), changes, warnings)
+    reverts = _partition_changes(commands, config, known, deadline)
+    return structs.replace(reverts, guards=(*guards, *reverts.guards))
 
 
 def _active_controller(text: str, config: dict[str, str]) -> str:
@@ -62,21 +62,21 @@ def _is_beside_controller(commands: Commands, controller: str, path: str, deadli
     return same_host and not commands.settings.cluster and not commands.output(["test", "-r", path], deadline).status
 
 
-def _unedited(commands: Commands, folder: str, config_text: str, deadline: Deadline) -> Guard:
+def _unedited(commands: Commands, conf: str, config_text: str, deadline: Deadline) -> Guard:
     loaded = re.search(r"^Configuration data as of ([0-9]+)$", config_text, re.MULTILINE)
-    paths = [posixpath.join(folder, name) for name in _UNHASHED]
-    found = commands.output(["stat", "-L", "-c", "%Y %n", "--", *paths], deadline).stdout  # most do not exist
-    times = re.findall(r"^([0-9]+) (.+)$", found, re.MULTILINE)
-    newer = [posixpath.basename(path) for time, path in times if not loaded or int(time) > int(loaded[1])]
+    paths = [posixpath.join(posixpath.dirname(conf), name) for name in _UNHASHED]
+    found = commands.output(["stat", "-L", "-c", "%Y %n", "--", conf, *paths], deadline).stdout  # most do not exist
+    times = {path: int(time) for time, path in re.findall(r"^([0-9]+) (.+)$", found, re.MULTILINE)}
+    if times.pop(conf, None) is None:  # that one exists, so stat itself has failed
+        return Guard("other-files", GuardStatus.FAILED, "the other configuration files cannot be checked", EDITED_FILES)
+    newer = [posixpath.basename(path) for path, time in times.items() if not loaded or time > int(loaded[1])]
     failed = f"{listing(newer)} changed after the controller last loaded its files, and would be applied too"
     return guard("other-files", not newer, "no other configuration file has changed", failed, EDITED_FILES)
 
 
-def _partition_changes(
-    commands: Commands, config: dict[str, str], path: str | None, deadline: Deadline
-) -> tuple[tuple[Change, ...], tuple[str, ...]]:
+def _partition_changes(commands: Commands, config: dict[str, str], path: str | None, deadline: Deadline) -> Reload:
     if has_flag(config, "ReconfigFlags", "KeepPartInfo"):
-        return (), ()
+        return Reload()
     live = partitions.read_live(commands.text(["scontrol", "-a", "-o", "show", "partition"], deadline))
     try:
         text = _with_includes(commands, path, config["ClusterName"], deadline) if path else None
@@ -84,13 +84,24 @@ def _partition_changes(
         text = None
     if text is None:
         closed = [f"{name} ({keys.get('State')})" for name, keys in live.items() if keys.get("State") != "UP"]
-        unknown = "slurm.conf cannot be read here: partitions changed at run time will revert, but which is not known."
-        return (), (
-            unknown,
-            *([f"Partitions that are not up and may reopen: {listing(closed, 20)}."] if closed else []),
+        unknown = "slurm.conf cannot be read here: any partition that it lacks will vanish, and its jobs will be ended"
+        return Reload(
+            guards=(Guard("partition-jobs", GuardStatus.FAILED, unknown, UNCHECKED_CONFIG),),
+            warnings=(f"Partitions that are not up and may reopen: {listing(closed, 20)}.",) if closed else (),
         )
     changes = partitions.reverted(live, text, keep_state=has_flag(config, "ReconfigFlags", "KeepPartState"))
-    return changes, tuple(map(partitions.describe, changes))
+    vanishing = partitions.vanishing(changes)
+    guards = (_no_jobs_in(commands, vanishing, deadline),) if vanishing else ()
+    return Reload(guards, changes, tuple(map(partitions.describe, changes)))
+
+
+def _no_jobs_in(commands: Commands, vanishing: list[str], deadline: Deadline) -> Guard:
+    """The controller fails every job of a partition that has gone, even a waiting one that names others too."""
+    rows = commands.text(["squeue", "--local", "-a", "-h", "-o", "%i %P"], deadline).splitlines()
+    queued = (row.partition(" ") for row in rows)
+    doomed = [f"job {job}" for job, _, names in queued if not set(names.split(",")).isdisjoint(vanishing)]
+    where = f"{listing(vanishing)}, which slurm.conf lacks"
+    return guard("partition-jobs", not doomed, f"no job is in {where}", f"it would end {listing(doomed)} in {where}")
 
 
 def _with_includes(commands: Commands, path: str, cluster: str, deadline: Deadline) -> str:
