@@ -10,6 +10,22 @@ from gpudrift.cli.options import format_option, source_options
 if TYPE_CHECKING:
     from gpudrift.engine.selection import Selection
 
+
+class _Text(click.ParamType[str]):
+    """What goes into the audit trail."""
+
+    name = "text"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        text = str(value)
+        if not text.strip():
+            self.fail("it cannot be empty.", param, ctx)
+        if any("\ud800" <= each <= "\udfff" for each in text):
+            self.fail("it is not UTF-8 text.", param, ctx)
+        return text
+
+
+_TEXT = _Text()
 _APPLY_OPTIONS = (
     click.option("--apply", is_flag=True, help="Write. Without it, only the plan is shown."),
     click.option("--confirm", metavar="TARGET", help="The plan's target, typed out."),
@@ -43,11 +59,11 @@ Examples:
   gpudrift repair 7f3a9c21
   gpudrift repair 7f3a9c21 --apply --confirm hpc"""
 )
-@click.argument("finding")
+@click.argument("finding", type=_TEXT)
 @click.option("--action", metavar="NAME", help="One of the finding's actions.  [default: its first]")
 @click.option("--owner", "owners", metavar="ID", multiple=True, help="Whose record to free or delete. Repeatable.")
 @click.option("--device", "devices", metavar="ID", multiple=True, help="Which device's record. Repeatable.")
-@click.option("--reason", help="For the audit trail, and for a fence's mark in the source.")
+@click.option("--reason", type=_TEXT, help="For the audit trail, and for a fence's mark in the source.")
 @_expect_option
 @_apply_options
 def repair(
@@ -58,18 +74,16 @@ def repair(
 
 
 @click.command(epilog='\b\nExample:\n  gpudrift fence g014 --reason "card 3 lost" --apply --confirm g014')
-@click.argument("host")
-@click.option("--reason", required=True, help="Shown to colleagues in each ledger.")
+@click.argument("host", type=_TEXT)
+@click.option("--reason", type=_TEXT, required=True, help="Shown to colleagues in each ledger.")
 @_apply_options
 def fence(host: str, reason: str, **rest: Any) -> None:
     """Stop new work on a host, in every ledger."""
-    if not reason.strip():
-        raise click.BadParameter("it cannot be empty.", param_hint="--reason")
     _run(order={"host": host, "reason": reason}, **rest)
 
 
 @click.command(epilog="\b\nExample:\n  gpudrift unfence g014 --apply --confirm g014")
-@click.argument("host")
+@click.argument("host", type=_TEXT)
 @_apply_options
 def unfence(host: str, **rest: Any) -> None:
     """Lift gpudrift's own fences on a host."""
@@ -77,7 +91,7 @@ def unfence(host: str, **rest: Any) -> None:
 
 
 @click.command(epilog="\b\nExample:\n  gpudrift undo 0c41d9e2 --apply --confirm g014")
-@click.argument("attempt", metavar="ID")
+@click.argument("attempt", metavar="ID", type=_TEXT)
 @_expect_option
 @_apply_options
 def undo(attempt: str, **rest: Any) -> None:

@@ -59,4 +59,8 @@ def _was_undone(snapshot: Snapshot, attempt: Attempt) -> bool:
     # A host can be fenced again for any reason, which undoes nothing.
     if action is None or action.effect is Effect.UNFENCE:
         return False
+    # One read can catch a job as it starts, so drift is back only once it is a finding again.
+    places = {(finding.source, finding.host) for finding in snapshot.findings}
+    if action.effect is not Effect.FENCE and places.isdisjoint((source.name, host) for host in attempt.plan.hosts):
+        return False
     return action.in_effect(attempt.plan, snapshot.inventory) is False

@@ -4,6 +4,7 @@ import secrets
 import socket
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 
 from msgspec.structs import replace
 
@@ -11,7 +12,7 @@ from gpudrift.inventory.snapshot import Snapshot
 from gpudrift.model.errors import InputError, SourceError
 from gpudrift.model.text import listing
 from gpudrift.repairs import trail
-from gpudrift.repairs.action import Action, Conflict, Effect
+from gpudrift.repairs.action import Action, Conflict, Context, Effect
 from gpudrift.repairs.catalogue import actions_of
 from gpudrift.repairs.lock import Locked, locked
 from gpudrift.repairs.plan import Attempt, Guard, GuardStatus, Outcome, Plan
@@ -26,8 +27,8 @@ _VERIFY_GAPS = (0, 1, 2, 4)
 
 
 class _Refusal(Exception):
-    def __init__(self, guard: str, says: str) -> None:
-        self.guard = Guard(guard, GuardStatus.FAILED, says)
+    def __init__(self, guard: str, says: str, override: str | None = None) -> None:
+        self.guard = Guard(guard, GuardStatus.FAILED, says, override)
 
 
 class Executor(Planner):
@@ -45,56 +46,65 @@ class Executor(Planner):
         if snapshot.origin != "live":
             return _refused(attempt, self.plan(snapshot, plan.order).refusals[0])
         attempt = replace(attempt, id=secrets.token_hex(4))
-        try:
-            if plan.refusals:
-                return self._close(_refused(attempt, plan.refusals[0]))
-            if confirm != plan.target:
-                raise _Refusal("target", f"the confirmation must be exactly {plan.target}")
-            if expect not in (None, plan.digest):
-                raise _Refusal("fresh", "the facts have changed since that plan was shown: look at the new one")
-            with locked(self.state.path, f"{attempt.id} by {attempt.user} on {socket.gethostname()}"):
-                return self._close(self._run(snapshot, attempt, say))
-        except _Refusal as refusal:
-            return self._close(_refused(attempt, refusal.guard))
-        except Locked as holder:
-            return self._close(_refused(attempt, Guard("lock", GuardStatus.FAILED, f"repair {holder} is running")))
-        except OSError as error:
-            says = f"cannot take the lock in {self.state.path}: {error.strerror}"
-            return self._close(_refused(attempt, Guard("lock", GuardStatus.FAILED, says)))
+        with ExitStack() as held:
+            try:
+                _check_as_shown(plan, confirm, expect)
+                self._lock(held, attempt)
+                action = actions_of(snapshot.inventory.sources[plan.source].kind)[plan.action]
+                attempt = replace(attempt, settle=self._wait(action, plan, say))
+                say(f"Reading {plan.source} again")
+                context, fresh = self._plan_again(snapshot, action, plan)
+                attempt = replace(attempt, plan=fresh) if fresh.refusals or _same(plan, fresh) else attempt
+                _check_fresh(plan, fresh)
+                if not fresh.changes:
+                    why = next(iter(fresh.warnings), None)
+                    return self._close(replace(attempt, outcome=Outcome.UNCHANGED, message=why))
+                say(f"Applying {plan.action}")
+                self._record_intent(attempt)
+            except _Refusal as refusal:
+                return self._close(_refused(attempt, refusal.guard))
+            except BaseException:
+                self._close(_refused(attempt, _Refusal("stopped", "the run was stopped before it wrote").guard))
+                raise
+            # From here on something may have been written, so nothing may be reported as a refusal by accident.
+            try:
+                return self._close(self._write(action, context, attempt, say))
+            except (KeyboardInterrupt, SystemExit):
+                say(f"repair {attempt.id} was stopped after its write began: check {plan.source}")
+                raise
 
-    def _run(self, snapshot: Snapshot, attempt: Attempt, say: Say) -> Attempt:
-        shown = attempt.plan
-        action = actions_of(snapshot.inventory.sources[shown.source].kind)[shown.action]
-        attempt = replace(attempt, settle=self._wait(action, shown, say))
-        say(f"Reading {shown.source} again")
+    def _lock(self, held: ExitStack, attempt: Attempt) -> None:
         try:
-            snapshot = self.sources.look_again(snapshot, shown.source, shown.hosts)
-            action, context, plan = self.prepare(snapshot, shown.order)
+            held.enter_context(locked(self.state.path, f"{attempt.id} by {attempt.user} on {socket.gethostname()}"))
+        except Locked as holder:
+            raise _Refusal("lock", f"repair {holder} is running") from None
+        except OSError as error:
+            raise _Refusal("lock", f"cannot take the lock in {self.state.path}: {error.strerror}") from None
+
+    def _plan_again(self, snapshot: Snapshot, action: Action, shown: Plan) -> tuple[Context, Plan]:
+        # A fence that was asked for by name rests on its ledger alone, and must not wait for a host that hangs.
+        hosts = () if action.effect is Effect.FENCE and not shown.order.finding else shown.hosts
+        try:
+            return self.prepare(self.sources.look_again(snapshot, shown.source, hosts), shown.order)[1:]
         except InputError as error:
             raise _Refusal("fresh", f"the facts have changed: {error}") from None
-        if plan.refusals:
-            return _refused(replace(attempt, plan=plan), plan.refusals[0])
-        if plan.digest != shown.digest or plan.target != shown.target:
-            raise _Refusal("fresh", f"the facts have changed since the plan was made: {_difference(shown, plan)}")
-        attempt = replace(attempt, plan=plan)
-        if not plan.changes:
-            return replace(attempt, outcome=Outcome.UNCHANGED, message=next(iter(plan.warnings), None))
+
+    def _record_intent(self, attempt: Attempt) -> None:
         try:
             trail.append(self.state.path, attempt)
         except OSError as error:
             raise _Refusal("audit", f"cannot write the audit trail in {self.state.path}: {error.strerror}") from None
 
-        # From here on something may have been written, so nothing may be reported as a refusal by accident.
-        say(f"Applying {plan.action}")
+    def _write(self, action: Action, context: Context, attempt: Attempt, say: Say) -> Attempt:
         try:
-            action.apply(context, plan)
+            action.apply(context, attempt.plan)
         except Conflict as conflict:
             return _refused(attempt, Guard("compare-and-set", GuardStatus.FAILED, conflict.cause))
         except Exception as error:
             return replace(attempt, outcome=Outcome.FAILED, message=_describe(error))
         try:
             say("Verifying")
-            outcome, message = self._verify(snapshot, action, plan)
+            outcome, message = self._verify(context.snapshot, action, attempt.plan)
         except Exception as error:
             outcome, message = Outcome.UNKNOWN, _describe(error)
         return replace(attempt, outcome=outcome, message=message)
@@ -111,9 +121,10 @@ class Executor(Planner):
         return shortened
 
     def _verify(self, snapshot: Snapshot, action: Action, plan: Plan) -> tuple[Outcome, str | None]:
+        hosts = () if action.effect in (Effect.FENCE, Effect.UNFENCE) else plan.hosts
         for gap in _VERIFY_GAPS:
             time.sleep(gap)
-            snapshot = self.sources.look_again(snapshot, plan.source, plan.hosts)
+            snapshot = self.sources.look_again(snapshot, plan.source, hosts)
             facts = snapshot.inventory.facts[plan.source]
             if result := (None if facts.failed else action.in_effect(plan, snapshot.inventory)):
                 return Outcome.VERIFIED, f"{plan.source} was read again and shows the change"
@@ -126,10 +137,33 @@ class Executor(Planner):
         try:
             trail.append(self.state.path, attempt)
         except OSError as error:
-            if "audit trail" not in (attempt.message or ""):
+            if all(each.name != "audit" for each in attempt.plan.refusals):
                 lost = f"this could not be added to the audit trail: {error.strerror}"
                 return replace(attempt, message="; ".join(filter(None, (attempt.message, lost))))
         return attempt
+
+
+def _check_guards(plan: Plan) -> None:
+    for each in plan.refusals:
+        raise _Refusal(each.name, each.says, each.override)
+
+
+def _check_as_shown(plan: Plan, confirm: str | None, expect: str | None) -> None:
+    _check_guards(plan)
+    if confirm != plan.target:
+        raise _Refusal("target", f"the confirmation must be exactly {plan.target}")
+    if expect not in (None, plan.digest):
+        raise _Refusal("fresh", "the facts have changed since that plan was shown: look at the new one")
+
+
+def _check_fresh(shown: Plan, fresh: Plan) -> None:
+    _check_guards(fresh)
+    if not _same(shown, fresh):
+        raise _Refusal("fresh", f"the facts have changed since the plan was made: {_difference(shown, fresh)}")
+
+
+def _same(shown: Plan, fresh: Plan) -> bool:
+    return (shown.digest, shown.target) == (fresh.digest, fresh.target)
 
 
 def _refused(attempt: Attempt, refusal: Guard) -> Attempt:

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from gpudrift.state.shared import open_shared
+
 FILE = "repairs.lock"
 
 
@@ -17,8 +19,8 @@ class Locked(Exception):
 @contextmanager
 def locked(folder: Path, holder: str) -> Iterator[None]:
     """Raises Locked or OSError."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with open(os.open(folder / FILE, os.O_RDWR | os.O_CREAT, 0o660), "r+b", buffering=0) as file:
+    # Not through a link: a run under sudo would empty whatever file a colleague had pointed it at.
+    with open(open_shared(folder / FILE, os.O_RDWR | os.O_NOFOLLOW, 0o660), "r+b", buffering=0) as file:
         patience = time.monotonic() + 0.1  # `holder_of` takes the lock for an instant
         while not _try(file.fileno(), fcntl.LOCK_EX):
             if time.monotonic() > patience:

@@ -11,8 +11,8 @@ from gpudrift.inventory.snapshot import Snapshot
 from gpudrift.model.errors import InputError, SourceError
 from gpudrift.model.findings import Finding
 from gpudrift.model.identifiers import device_id
-from gpudrift.model.text import listing
-from gpudrift.repairs import guards, trail
+from gpudrift.model.text import listing, printable
+from gpudrift.repairs import guards, hosts, trail
 from gpudrift.repairs.action import Action, Context, Effect, Record
 from gpudrift.repairs.catalogue import actions_of, repairs_of
 from gpudrift.repairs.fences import our_fences
@@ -43,13 +43,12 @@ class Planner:
         return self.prepare(snapshot, order)[2]
 
     def plan_host(self, snapshot: Snapshot, order: Order, lift: bool = False) -> list[Plan]:
-        """Fences or unfences `order.host`: a plan for each source that offers it, or that could not be read."""
-        machine = snapshot.inventory.machine(order.host)
-        offering = {book.source.name for book in machine.books if book.offers} if machine else set()
+        """Fences or unfences `order.host`: a plan for each source that offers it, or might."""
+        machine = hosts.machine_named(snapshot.inventory, order.host or "")
         plans = []
         for source in snapshot.inventory.sources.values():
             repairs = repairs_of(source.kind)
-            if repairs and (source.name in offering or source.facts.failed):
+            if repairs and hosts.takes_part(source, machine):
                 action = repairs.UNFENCE if lift else repairs.FENCE
                 plans.append(self.plan(snapshot, replace(order, action=action.name, source=source.name)))
         if not plans:
@@ -78,7 +77,7 @@ class Planner:
         fences = our_fences(past.attempts, source, snapshot.inventory.sources[source].kind, facts.identity)
         context = Context(
             *(snapshot, source, host, finding, chosen),
-            reason=" ".join((order.reason or (finding.rule if finding else _OURS)).split()),
+            reason=printable(" ".join((order.reason or "").split())) or (finding.rule if finding else _OURS),
             undoing=undone.plan if undone else None,
             our_fences={record: change for record, (_, _, change) in fences.items()},
             past=past.attempts,
@@ -104,6 +103,8 @@ class Planner:
             shared += guards.undoable(undone, plan, past.attempts)
         elif action.effect in (Effect.ASSIGN, Effect.RELEASE):
             shared += [guards.confirmed(finding), guards.covered(snapshot, plan, action.needs)]
+        elif order.host and not plan.changes and not facts.failed:
+            shared += hosts.hidden_offers(snapshot.inventory, source, host)
         if len(records) > 1:
             shared.append(guards.one_chosen(records, order))
         if plan.changes:
@@ -125,7 +126,8 @@ def _resolve(
     """The action, its source, and the host as that source spells it."""
     source = finding.source if finding else undone.plan.source if undone else order.source or ""
     if source not in snapshot.inventory.sources:
-        raise InputError(f"the source {source} is not among those read")
+        unread = listing(each.name for each in snapshot.sources if each.status == "failed")
+        raise InputError(f"the source {source} is not among those read{unread and f': {unread} could not be read'}")
     actions = actions_of(snapshot.inventory.sources[source].kind)
     if undone:
         original = actions.get(undone.plan.action)

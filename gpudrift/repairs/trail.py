@@ -10,6 +10,7 @@ from gpudrift.model.errors import InputError
 from gpudrift.repairs.lock import holder_of
 from gpudrift.repairs.plan import Attempt, Outcome
 from gpudrift.state.errors import require_known_format
+from gpudrift.state.shared import open_shared
 
 FORMAT = 1
 FILE = "audit.jsonl"
@@ -37,9 +38,8 @@ class Trail(Struct, frozen=True):
 
 def append(folder: Path, attempt: Attempt) -> None:
     """Returns once the line is on disk. Raises OSError."""
-    folder.mkdir(parents=True, exist_ok=True)
     line = msgspec.json.encode(_Line(FORMAT, attempt)) + b"\n"
-    with open(os.open(folder / FILE, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o660), "r+b", buffering=0) as file:
+    with open(open_shared(folder / FILE, os.O_RDWR | os.O_APPEND | os.O_NOFOLLOW, 0o660), "r+b", buffering=0) as file:
         size = os.fstat(file.fileno()).st_size
         if size and os.pread(file.fileno(), 1, size - 1) != b"\n":
             line = b"\n" + line  # leave a cut-off line on its own
@@ -57,6 +57,7 @@ def append(folder: Path, attempt: Attempt) -> None:
 def read(folder: Path) -> Trail:
     """Raises InputError if the trail is there and cannot be read."""
     path = folder / FILE
+    holders = [holder_of(folder)]  # before as well as after, or one that ends meanwhile would seem cut off
     try:
         lines = path.read_bytes().split(b"\n") if path.is_file() else []
     except OSError as error:
@@ -71,8 +72,9 @@ def read(folder: Path) -> Trail:
                 attempts[attempt.id] = attempt
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             damaged.append(number)
+    running = {holder.partition(" ")[0] for holder in (*holders, holder_of(folder)) if holder}
     for attempt in attempts.values():
-        if attempt.outcome is Outcome.RUNNING and not (holder_of(folder) or "").startswith(f"{attempt.id} "):
+        if attempt.outcome is Outcome.RUNNING and attempt.id not in running:
             message = "it was cut off between its intent and its outcome: check the source"
             attempts[attempt.id] = msgspec.structs.replace(attempt, outcome=Outcome.INTERRUPTED, message=message)
     return Trail(tuple(attempts.values()), tuple(damaged))

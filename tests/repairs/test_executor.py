@@ -8,7 +8,12 @@ from contextlib import contextmanager
 
 import pytest
 
+from gpudrift.cli import applying
+from gpudrift.engine.selection import Selection
+from gpudrift.repairs import executor, trail
+from gpudrift.repairs.plan import Order
 from tests.harness import COMMAND, gpudrift, gpudrift_json
+from tests.lab.gpu_host import GpuHost
 from tests.lab.servers import require, wait_until
 from tests.lab.slurm import slurm, slurm_cluster  # noqa: F401
 
@@ -29,6 +34,9 @@ class Operator:
         code, document = gpudrift_json(*self.fencing(node), *options, **run)
         return code, document["parts"][0]
 
+    def fence_in_process(self, node):
+        return applying.run(Selection(config=str(self.config)), Order(host=node), applying.Choices(True, node, "json"))
+
     def drained(self):
         return [node for node in self.lab.nodes if "DRAIN" in self.lab.node(node, "State")]
 
@@ -48,12 +56,14 @@ class Operator:
         """A run that has written its intent. It goes on once the block ends."""
         hold = self.home / "hold"
         env = self.on_write(f"echo $$ > {hold}; while [ -e {hold} ]; do sleep 0.05; done")
-        with subprocess.Popen([*COMMAND, *map(str, self.fencing(node))], env=os.environ | env) as run:
+        argv = [*COMMAND, *map(str, self.fencing(node))]
+        with subprocess.Popen(argv, env=os.environ | env, stderr=subprocess.PIPE, text=True) as run:
             wait_until(lambda: hold.exists() and hold.read_text(), "the write")
             try:
                 yield run, int(hold.read_text())
             finally:
                 hold.unlink()
+                run.wait()
 
 
 @pytest.fixture
@@ -88,12 +98,19 @@ def test_a_run_killed_between_intent_and_outcome(operator):
     assert (operator.fence("g001")[0], operator.drained()) == (0, ["g001"])
 
 
+def test_a_run_that_is_stopped_at_its_write_says_so(operator):
+    with operator.held_at_its_write("g001") as (run, _):
+        run.terminate()
+        said = run.communicate()[1]
+    (attempt,) = trail.read(operator.state).attempts
+    assert attempt.outcome == "interrupted" and f"repair {attempt.id} was stopped after its write began" in said
+
+
 def test_a_trail_that_cannot_be_written_stops_the_repair(operator):
-    operator.state.mkdir()
-    (operator.state / "audit.jsonl").symlink_to("/dev/full")
+    (operator.state / "audit.jsonl").mkdir(parents=True)
     code, document = operator.fence("g001")
     assert (code, refusals(document), operator.drained()) == (4, ["audit"], [])
-    assert "No space left" in document["message"]
+    assert "Is a directory" in document["message"]
 
 
 def test_a_state_folder_that_cannot_be_made_stops_the_repair(operator):
@@ -140,11 +157,26 @@ def test_the_host_cap_and_a_plan_that_has_changed(operator):
 
 
 @pytest.mark.parametrize(
-    ("instead", "outcome"), [("exit 0", "not-fixed"), ("echo 'slurm_update error: no' >&2; exit 1", "failed")]
+    ("instead", "outcome"),
+    [
+        ("exit 0", "not-fixed"),
+        ("echo 'slurm_update error: no' >&2; exit 1", "failed"),
+        ("printf '#!/bin/sh\\nexit 1\\n' > $0; exit 0", "unknown"),  # no later read succeeds
+    ],
 )
-def test_a_write_that_does_not_take_is_never_called_fixed(operator, instead, outcome):
-    code, document = operator.fence("g001", env=operator.on_write(instead))
-    assert (code, document["outcome"], operator.audit()[0]["outcome"]) == (5, outcome, outcome)
+def test_a_write_that_does_not_take_is_never_called_fixed(operator, monkeypatch, instead, outcome):
+    monkeypatch.setenv("PATH", operator.on_write(instead)["PATH"])
+    monkeypatch.setattr(executor, "_VERIFY_GAPS", (0,))
+    code = operator.fence_in_process("g001")
+    assert (code, [each.outcome for each in trail.read(operator.state).attempts]) == (5, [outcome])
+
+
+def test_a_fence_does_not_go_back_to_the_host_which_may_hang(operator, home):
+    host = GpuHost(home / "g001", "g001", cards=4)
+    operator.configure(host.table())
+    assert gpudrift("report", "--config", operator.config).returncode == 0
+    one_read = len(host.calls())
+    assert (operator.fence_in_process("g001"), len(host.calls())) == (0, 2 * one_read) and one_read
 
 
 def test_the_audit_names_who_what_and_the_refusals(operator):

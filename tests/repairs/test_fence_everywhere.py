@@ -52,6 +52,13 @@ def test_a_ledger_that_cannot_be_read_is_a_part_that_failed(site):
     assert site.run("fence", "--reason", "fan") == (5, {"slurm-drain": "verified", "kube-cordon": "refused"})
 
 
+def test_our_cordon_comes_off_a_node_that_has_lost_its_gpus(site):
+    site.run("fence", "--reason", "new board")
+    gone = {"nvidia.com/gpu": "0"}
+    site.kube.patch(NODE, {"status": {"capacity": gone, "allocatable": gone}}, "/status")
+    assert site.run("unfence") == (0, {"slurm-undrain": "verified", "kube-uncordon": "verified"})
+
+
 def test_someone_elses_cordon_outlasts_both(site):
     site.kube.patch(NODE, {"spec": {"unschedulable": True}})
     assert site.run("fence", "--reason", "fan") == (0, {"slurm-drain": "verified", "kube-cordon": "unchanged"})

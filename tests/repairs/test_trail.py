@@ -1,9 +1,10 @@
+import os
 from pathlib import Path
 
 import pytest
 
 from gpudrift.model.errors import InputError
-from gpudrift.repairs import trail
+from gpudrift.repairs import lock, trail
 from gpudrift.repairs.plan import Attempt, Outcome, Plan
 from gpudrift.state import folder
 from tests.harness import gpudrift, gpudrift_json
@@ -48,6 +49,42 @@ def test_a_line_cut_by_a_crash_costs_only_itself(state):
     assert ([each.id for each in past.attempts], past.damaged) == (["a", "c"], (2,))
     assert (state / trail.FILE).read_bytes().startswith(before)
     assert "line 2" in gpudrift("audit").stderr
+
+
+@pytest.mark.parametrize("umask", [0o022, 0o077])
+def test_one_members_umask_locks_no_other_out(state, umask):
+    state.chmod(0o2770)
+    before = os.umask(umask)
+    try:
+        with lock.locked(state, "a"):
+            trail.append(state, attempt("a"))
+    finally:
+        os.umask(before)
+    assert [(state / name).stat().st_mode & 0o777 for name in (lock.FILE, trail.FILE)] == [0o660, 0o660]
+
+
+def test_nothing_is_written_through_a_link_in_a_shared_folder(state, home):
+    (home / "precious").write_text("kept")
+    for name in (lock.FILE, trail.FILE):
+        (state / name).symlink_to(home / "precious")
+    with pytest.raises(OSError, match="symbolic link"), lock.locked(state, "a"):
+        pass
+    with pytest.raises(OSError, match="symbolic link"):
+        trail.append(state, attempt("a"))
+    assert (home / "precious").read_text() == "kept"
+
+
+def test_a_repair_that_ends_while_the_trail_is_read_was_not_cut_off(state, monkeypatch):
+    trail.append(state, attempt("a", Outcome.RUNNING))
+    holders = iter(["a by ops on head", None, None, None])
+    monkeypatch.setattr(trail, "holder_of", lambda _: next(holders))
+    assert [trail.read(state).find("a").outcome for _ in range(2)] == ["running", "interrupted"]
+
+
+@pytest.mark.parametrize("words", [("undo", ""), ("fence", "g1", "--reason", "caf\udce9")])
+def test_what_cannot_be_recorded_is_bad_usage(words):
+    result = gpudrift(*words, "--demo")
+    assert result.returncode == 2 and "Invalid value" in result.stderr
 
 
 def test_text_from_a_source_stays_text(state):

@@ -5,9 +5,10 @@ from typing import Any
 from gpudrift.collectors.slurm.pools import OUR_MARK, OUT_OF_SERVICE, fence_of
 from gpudrift.collectors.slurm.scontrol_nodes import read_nodes
 from gpudrift.inventory.join import Inventory
+from gpudrift.model.errors import SourceError
 from gpudrift.model.findings import Finding
 from gpudrift.model.ledger import Fence, FencedBy, Host
-from gpudrift.model.text import count, printable
+from gpudrift.model.text import count
 from gpudrift.repairs.action import Conflict, Context, Effect, host_in, worth_fencing
 from gpudrift.repairs.plan import Change, Guard, GuardStatus, Plan, Step, guard
 from gpudrift.repairs.slurm.access import ScontrolAction, commands_of, damaged_hosts
@@ -22,7 +23,10 @@ class _NodeUpdate(ScontrolAction):
         """Slurm has no compare-and-set, so the node is read once more, directly before the write."""
         (name,), (change,) = plan.hosts, plan.changes
         commands, deadline = commands_of(context), context.deadline()
-        nodes = read_nodes(commands.text(["scontrol", "-a", "-o", "show", "node", name], deadline)).nodes
+        try:
+            nodes = read_nodes(commands.text(["scontrol", "-a", "-o", "show", "node", name], deadline)).nodes
+        except SourceError as error:
+            raise Conflict(f"{name} could not be read just before the write: {error.cause}") from None
         if [_values(node.state, fence_of(node)) for node in nodes] != [change.old]:
             raise Conflict(f"the state or reason of {name} has changed")
         commands.text(_update(name, change), deadline)
@@ -49,8 +53,9 @@ class Drain(_NodeUpdate):
             return _unknown_node(context)
         old = _values(_flags(host), host.fence)
         if old["reason"]:
-            return Plan(warnings=(f"{host.name} is already out of service, and its reason is kept: {old['reason']}",))
-        reason = f"{OUR_MARK} {printable(context.reason).translate(_PLAIN)}"[:_REASON_LENGTH].rstrip("' ")
+            kept = f"{host.name} is already out of service, and its reason is kept: {old['reason']}"
+            return Plan(warnings=(kept + _may_return(host),))
+        reason = f"{OUR_MARK} {context.reason.translate(_PLAIN)}"[:_REASON_LENGTH].rstrip("' ")
         if context.undoing:
             reason = context.undoing.changes[0].old["reason"]
         change = Change(f"node {host.name}", old, {"drained": True, "reason": reason})
@@ -110,6 +115,12 @@ def _stays_down(host: Host) -> tuple[str, ...]:
     """Under ReturnToService=1, Slurm revives a node only while its reason is still `Not responding`."""
     resume = f"`scontrol update NodeName={host.name} State=RESUME`"
     return (f"{host.name} is down. After the undrain, it may also need {resume}.",) if "DOWN" in _flags(host) else ()
+
+
+def _may_return(host: Host) -> str:
+    if "DOWN" not in _flags(host) or not {"DRAIN", "FAIL"}.isdisjoint(_flags(host)):
+        return ""
+    return ". It is down but not drained: under ReturnToService=2 it takes jobs again as soon as its slurmd starts"
 
 
 def _is_ours(host: Host) -> bool:

@@ -45,7 +45,8 @@ def test_a_colleagues_gpudrift_drain_is_lifted_and_put_back(slurm, config):
 def test_someone_elses_reason_survives(slurm, config, word):
     set_state(slurm, word, "new fan on Monday")
     before = state(slurm)
-    assert attempt(config, DRAIN).outcome == "unchanged"
+    kept = attempt(config, DRAIN)
+    assert (kept.outcome, "down but not drained" in kept.message) == ("unchanged", word == "DOWN")
     assert refusals(attempt(config, UNDRAIN)) == ["ours"]
     assert state(slurm) == before
 

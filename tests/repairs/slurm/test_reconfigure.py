@@ -1,11 +1,16 @@
 """The real leak of Slurm 22.05, and its repair."""
 
 import os
+import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
 
+from gpudrift.engine.selection import Selection
+from gpudrift.engine.session import Session
+from gpudrift.repairs import executor, trail
 from gpudrift.repairs.plan import Order
 from gpudrift.repairs.slurm.actions import ACTIONS
 from gpudrift.rules.findings import finding_id
@@ -101,6 +106,29 @@ def test_an_edited_gres_conf(leaking, config):
         assert_refused(leaking, config, ["other-files"])
 
 
+def test_files_whose_age_cannot_be_told_do_not_pass(leaking, config, tmp_path, monkeypatch):
+    stand_in(tmp_path, monkeypatch, "stat", "")
+    assert_refused(leaking, config, ["other-files"])
+
+
+@pytest.mark.parametrize(("settle", "least", "most"), [(None, 500, 1000), (300, 100, 300)])
+def test_only_the_option_shortens_the_wait_and_a_stop_is_audited(leaking, config, monkeypatch, settle, least, most):
+    def stopped(seconds):
+        assert least < seconds <= most
+        raise KeyboardInterrupt
+
+    with Session(Selection(config=str(config))) as session:
+        snapshot = session.collect()
+        repairs = executor.Executor(session, session.config.repairs, session.config.state, True, settle)
+        plan = repairs.plan(snapshot, ORDER)
+        monkeypatch.setattr(ACTIONS[0], "cycle", 1000)
+        monkeypatch.setattr(executor, "time", SimpleNamespace(time=time.time, sleep=stopped))
+        with pytest.raises(KeyboardInterrupt):
+            repairs.apply(snapshot, plan, plan.target)
+    (recorded,) = trail.read(session.config.state.path).attempts
+    assert (refusals(recorded), used(leaking).startswith(LEAKED)) == (["stopped"], True)
+
+
 def test_an_ordinary_account_does_not_even_try(leaking, config, tmp_path, monkeypatch):
     stand_in(tmp_path, monkeypatch, "id", "uid=65534(nobody)")
     assert_refused(leaking, config, ["rights"])
@@ -135,7 +163,9 @@ def test_over_ssh_the_controllers_own_file_is_checked(leaking, config, ssh_lab):
 def test_away_from_the_controller_it_takes_the_named_override(leaking, config, tmp_path, monkeypatch):
     stand_in(tmp_path, monkeypatch, "uname", "login1")
     assert_refused(leaking, config, ["controller-host"])
-    assert attempt(config, replace(ORDER, overrides=("unchecked-config",))).outcome == "verified"
+    monkeypatch.setattr(ACTIONS[0], "cycle", 1000)
+    done = attempt(config, replace(ORDER, overrides=("unchecked-config",)))
+    assert (done.outcome, done.settle) == ("verified", 0)
     assert not used(leaking).startswith(LEAKED)
 
 
@@ -150,11 +180,14 @@ def test_a_leak_that_clears_between_plan_and_apply(leaking, config):
 def test_the_plan_shows_exactly_the_partition_changes_that_follow(slurm, config):
     slurm.run("scontrol", "update", "PartitionName=secret", "State=DOWN", "MaxTime=90")
     slurm.run("scontrol", "create", "PartitionName=extra", "Nodes=g004")
+    job = slurm.submit("-p", "extra,gpu", "--hold", state="PENDING")
     slurm.leak("g001")
+    assert_refused(slurm, config, ["partition-jobs"], replace(ORDER, overrides=ACTIONS[0].overrides))
+    slurm.cancel(job)
     done = attempt(config, ORDER)
     assert done.outcome == "verified"
     assert done.plan.warnings[:2] == (
-        "Partition extra is not in slurm.conf: it will vanish, and its jobs may be ended.",
+        "Partition extra is not in slurm.conf, and will vanish.",
         "Partition secret will revert: State from DOWN to UP, MaxTime from 01:30:00 to UNLIMITED.",
     )
     assert slurm.run("sinfo", "-a", "-h", "-o", "%R %a %l") == "gpu up infinite\nsecret up infinite\n"

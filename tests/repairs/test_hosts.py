@@ -1,0 +1,56 @@
+"""Which ledgers a fence goes to, with no server."""
+
+import pytest
+from msgspec.structs import replace
+
+from gpudrift.engine.analysis import analyse
+from gpudrift.engine.selection import Selection
+from gpudrift.engine.session import Session
+from gpudrift.model.errors import InputError
+from gpudrift.model.facts import Coverage, Topic
+from gpudrift.model.ledger import HostState
+from gpudrift.repairs import hosts
+from gpudrift.repairs.plan import Order
+from tests.collectors.slurm.written import NO_JOBS, node, saved
+from tests.facts import host, kube, ledger, pool, snapshot
+
+
+def cluster(*names, **options):
+    return ledger(*(record for name in names for record in (host(name), pool(host=name))), **options)
+
+
+def test_a_name_in_another_domain_is_not_this_host():
+    inventory = snapshot(cluster("g1"), cluster("g1.prod.org", name="Other")).inventory
+    assert {hosts.machine_named(inventory, name).name for name in ("g1", "G1.prod.org", "g1.prod.org.")} == {"g1"}
+    with pytest.raises(InputError, match=r"no source knows g1\.test\.org, only g1\.prod\.org"):
+        hosts.machine_named(inventory, "g1.test.org")
+
+
+def test_a_short_name_that_fits_two_machines():
+    with pytest.raises(InputError, match=r"could be g1\.a\.org and g1\.b\.org"):
+        hosts.machine_named(snapshot(cluster("g1.a.org", "g1.b.org")).inventory, "g1")
+
+
+@pytest.mark.parametrize(
+    ("records", "takes_part"),
+    [
+        ((host("n1"),), True),
+        ((host("n1", state=HostState.GONE), pool()), False),
+        ((host("n2"),), False),
+        ((host("n2"), Coverage((Topic.OFFERS,), whole=False, ledger="DRA")), False),
+        ((host("n2"), Coverage((Topic.OWNERS,), whole=False)), False),
+        ((host("n2"), Coverage((Topic.OFFERS,), whole=False)), True),
+    ],
+)
+def test_a_ledger_takes_part_if_it_lists_the_host_or_may_hide_it(records, takes_part):
+    inventory = snapshot(cluster("n1"), kube(*records)).inventory
+    assert hosts.takes_part(inventory.sources["hami"], inventory.machine("n1")) is takes_part
+
+
+def test_a_cluster_whose_list_of_nodes_was_cut_is_a_refused_part():
+    whole = saved(node("g1"), NO_JOBS)
+    blind = replace(saved(node("f1") + node("f2")[:60], NO_JOBS), name="other")
+    with Session(Selection(demo=True)) as session:
+        seen, unseen = session.executor().plan_host(analyse([whole, blind]), Order(host="g1"))
+    assert seen.changes and not unseen.changes
+    assert any("other might offer g1, and was not read whole" in guard.says for guard in unseen.refusals)
