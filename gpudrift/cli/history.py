@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from gpudrift.cli.options import config_option, formats, output_option
-from gpudrift.cli.output import new_page, show, write
+from gpudrift.cli.output import new_page, notify, show, write
 
 if TYPE_CHECKING:
     from gpudrift.state.history import Episode
@@ -34,12 +34,15 @@ def history(
     from gpudrift.engine.config import find_config, load_config
     from gpudrift.report import csv, json
     from gpudrift.report.history import History, history_page
-    from gpudrift.state.history import Episode, episodes
+    from gpudrift.state.history import Episode, episodes, exists
     from gpudrift.state.times import parse_moment
 
     now = time.time()
     start = parse_moment(since, now, -1) if since else None
-    found = episodes(load_config(find_config(config)).state.path, now, start)
+    folder = load_config(find_config(config)).state.path
+    if not exists(folder):
+        notify(f"no live run has left a history in {folder}")
+    found = episodes(folder, now, start)
     if subject:
         found = [it for it in found if _is_about(it, subject.lower())]
     if form == "json":

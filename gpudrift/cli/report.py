@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from gpudrift.model.findings import Finding
 
 _THRESHOLDS = ("never", "critical", "warning", "info")
+_SKEW_SECONDS = 300  # another run may have read later than this one
 
 
 @click.command(
@@ -71,15 +72,21 @@ def say_what_was_missed(snapshot: "Snapshot") -> None:
 
 def _due(snapshot: "Snapshot", min_age: float | None) -> list["Finding"]:
     """The findings that may page. One of unknown age does: losing the history must not hide drift."""
-    from gpudrift.report.verdict import age
-
     active = [finding for finding in snapshot.findings if not finding.silenced]
     if not min_age:
         return active
-    ages = [age(finding.first_seen, snapshot.inventory.now) for finding in active]
+    ages = [_age(finding.first_seen, snapshot.inventory.now) for finding in active]
     if None in ages:
-        notify("--min-age needs the history of live runs, so every finding counts")
+        notify("--min-age needs the history of live runs, so a finding of unknown age counts")
     return [finding for finding, seconds in zip(active, ages, strict=True) if seconds is None or seconds >= min_age]
+
+
+def _age(first_seen: str | None, now: float | None) -> float | None:
+    """Unknown if a clock that ran ahead dated it, or it would stay young until that date."""
+    from gpudrift.model.text import parse_time
+
+    then = parse_time(first_seen or "")
+    return None if then is None or now is None or then > now + _SKEW_SECONDS else now - then
 
 
 def _formatted(form: str, snapshot: "Snapshot", due: Sequence["Finding"], options: str, verbose: bool) -> str:

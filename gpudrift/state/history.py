@@ -87,9 +87,20 @@ def record(
     return first_seen
 
 
+def exists(folder: Path) -> bool:
+    """A folder that may not be searched is no proof that it holds none."""
+    try:
+        (folder / FILE).lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    except OSError as error:
+        raise StateError(f"cannot read the history in {folder}: {error.strerror}") from None
+    return True
+
+
 def episodes(folder: Path, now: float, since: float | None = None) -> list[Episode]:
     """Those still open and those cleared since then, latest change first. One that began since then is new."""
-    if not os.path.lexists(folder / FILE):
+    if not exists(folder):
         return []
     with _connected(folder / FILE, write=False) as database:
         if _format(database, folder / FILE) == 0:
@@ -113,18 +124,23 @@ def _note(database: sqlite3.Connection, finding: Finding, row: sqlite3.Row | Non
                 "gpu_seconds = gpu_seconds + ? WHERE rowid = ?",
                 (*current, now, held, row["rowid"]),
             )
-        return float(row["first_seen"])
+        return _moment(row["first_seen"])
     began, cleared, returns = database.execute(
         "SELECT max(first_seen), max(cleared), max(returns) + 1 FROM episode WHERE finding = ?", (finding.id,)
     ).fetchone()
     if cleared is not None and cleared > now:  # a run that read later than this one has already cleared it
-        return float(began)
+        return _moment(began)
     database.execute(
         "INSERT INTO episode (finding, rule, source, host, severity, summary, gpus, witnesses, first_seen, last_seen, "
         "returns) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (finding.id, finding.rule, finding.source, finding.host, *current, now, now, returns or 0),
     )
     return now
+
+
+def _moment(stored: float) -> float:
+    timestamp(stored)  # raises for what is no time
+    return stored
 
 
 def _episode(row: sqlite3.Row, new_since: float) -> Episode:
@@ -172,5 +188,5 @@ def _connected(path: Path, write: bool) -> Iterator[sqlite3.Connection]:
     except (OSError, sqlite3.OperationalError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         raise StateError(f"cannot {'write' if write else 'read'} the history in {path}: {reason}") from None
-    except (sqlite3.Error, ValueError, TypeError, LookupError) as error:
+    except (sqlite3.Error, ValueError, TypeError, LookupError, OverflowError) as error:
         raise StateError(f"the history in {path} is damaged ({error}): move it aside to start a new one") from None

@@ -46,16 +46,17 @@ def test_min_age_keeps_a_young_finding_in_the_report_and_from_paging(site):
     assert "unhealthy-device" in result.stdout and "--min-age leaves 1 finding out" in result.stdout
     metrics = site.run("report", "--min-age", "1h", "--format", "prometheus").stdout
     assert "gpudrift_young_findings 1" in metrics and "unhealthy-device" not in metrics
-    with closing(sqlite3.connect(site.state / history.FILE)) as database, database:
-        database.execute("UPDATE episode SET first_seen = first_seen - 3600")
-    assert site.run("report", "--min-age", "1h").returncode == 1
+    for shift in (-3600, 86_400):  # an hour old; dated by a clock that ran ahead
+        with closing(sqlite3.connect(site.state / history.FILE)) as database, database:
+            database.execute("UPDATE episode SET first_seen = first_seen + ?", (shift,))
+        assert site.run("report", "--min-age", "1h").returncode == 1
 
 
 def test_without_a_history_min_age_hides_nothing(site):
     site.configure("[history]\nenabled = false\n")
     result = site.run("report", "--min-age", "1h")
     assert (result.returncode, site.state.exists()) == (1, False)
-    assert "every finding counts" in result.stderr
+    assert "unknown age counts" in result.stderr
 
 
 def test_a_replay_never_writes_to_the_live_history(home):
@@ -97,6 +98,13 @@ def test_a_bad_state_folder_costs_a_warning_and_loses_nothing(site, spoil, says)
     assert "unhealthy-device" in result.stdout
     assert "gpudrift: warning:" in result.stderr and says in result.stderr
     assert {path: path.read_bytes() for path in before} == before
+
+
+def test_a_history_that_is_absent_or_out_of_reach_does_not_read_as_a_quiet_shift(site):
+    assert "no live run has left a history" in site.run("history").stderr
+    site.state.mkdir(0o000)
+    result = site.run_under(without_privilege(), "history")
+    assert (result.returncode, result.stdout) == (2, "") and "Permission denied" in result.stderr
 
 
 def test_the_page_folds_many_alike_sums_the_hours_lost_and_filters(home):

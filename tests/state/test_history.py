@@ -98,6 +98,15 @@ def test_a_newer_or_foreign_database_is_refused_and_left_alone(tmp_path, stateme
     assert (tmp_path / history.FILE).read_bytes() == before
 
 
+@pytest.mark.parametrize("value", ["soon", 1e300])
+def test_a_row_with_no_time_in_it_is_damage(tmp_path, value):
+    run(tmp_path, 1, LEAK)
+    with closing(sqlite3.connect(tmp_path / history.FILE)) as database, database:
+        database.execute("UPDATE episode SET first_seen = ?", (value,))
+    with pytest.raises(StateError, match="damaged"):
+        run(tmp_path, 2, LEAK)
+
+
 def test_format_1_is_still_read_and_continued(tmp_path):
     shutil.copy(Path(__file__).parent / "formats/history-1.db", tmp_path / history.FILE)
     assert run(tmp_path, 5, LEAK) == {LEAK.id: 1 * HOUR}
