@@ -23,6 +23,7 @@ def why(selection: "Selection", subject: str, form: str) -> None:
     """Explain a host, GPU, job, pod, VM, user or pid."""
     from gpudrift.cli.collect import snapshot_of
     from gpudrift.cli.output import new_page, show, write
+    from gpudrift.inventory.why import no_match
     from gpudrift.inventory.why import why as answer_for
     from gpudrift.model.answers import Tone
     from gpudrift.model.errors import InputError
@@ -32,7 +33,7 @@ def why(selection: "Selection", subject: str, form: str) -> None:
     snapshot = snapshot_of(selection)
     answer = answer_for(snapshot, subject)
     if not answer.matches and snapshot.complete:
-        raise InputError(f"no host, GPU, job, pod, VM, user or pid that has to do with GPUs is named {subject}")
+        raise InputError(no_match(snapshot, subject))
     if form == "json":
         write(
             json.encode(WhyDocument(**json.head(snapshot), subject=subject, matches=answer.matches, more=answer.more))
@@ -42,6 +43,8 @@ def why(selection: "Selection", subject: str, form: str) -> None:
         if snapshot.origin == "demo":
             text.title(page, "Why", snapshot)
         answer_page(page, answer)
+        if not answer.matches:
+            page.wrap([], no_match(snapshot, subject))
         if not snapshot.complete:
             text.sources(page, snapshot)
         show(page)

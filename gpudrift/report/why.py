@@ -42,14 +42,15 @@ def _match(page: Page, match: Match) -> None:
         page.wrap([" " * 12], finding.summary)
 
 
-def _rows(answer: DeviceAnswer, with_processes: bool) -> list[list[Span]]:
+def _rows(answer: DeviceAnswer, in_full: bool) -> list[list[Span]]:
     gpu = answer.device
     name = gpu.key if gpu.address or not gpu.uuid else gpu.uuid[:12]
     rows: list[list[Span]] = [[f" {name}" if gpu.parent else name, (answer.safe, _SAFETY[answer.safe]), answer.because]]
-    for view in gpu.views:
+    said_already = answer.safe is Safety.YES or (gpu.parent and not gpu.views[1:] and not gpu.findings)
+    for view in () if said_already and not in_full else gpu.views:
         text = view_text(view) if view.ledger else f"{view.source} {view_text(view)}"
         rows.append(["", "", (f"! {text}", BAD) if view.disagrees else (f"- {text}", FAINT)])
-    for process in gpu.processes if with_processes else ():
+    for process in gpu.processes if in_full else ():
         who = " ".join(filter(None, (f"pid {process.pid}" if process.pid else None, process.name, process.user)))
         rows.append(["", "", (f"- {' > '.join(filter(None, (who, *process.chain)))}", FAINT)])
     return rows

@@ -6,11 +6,11 @@ from functools import partial
 
 from gpudrift.inventory.machine import Machine
 from gpudrift.inventory.snapshot import Snapshot
-from gpudrift.inventory.why.hosts import about_device, about_host, about_process, devices_of
+from gpudrift.inventory.why.hosts import about_device, about_host, about_process, devices_of, drift
 from gpudrift.inventory.why.owners import about_owner, about_user
 from gpudrift.model.answers import Answer, Match, Tone
 from gpudrift.model.identifiers import device_id, match_key
-from gpudrift.model.ledger import Owner, OwnerState
+from gpudrift.model.ledger import Owner, OwnerKind, OwnerState
 
 _MOST = 12
 _KIND = re.compile(r"(?:host|node|gpu|job|pod|vm|user|pid)[ /]\s*", re.IGNORECASE)
@@ -23,8 +23,13 @@ def why(snapshot: Snapshot, subject: str) -> Answer:
     if not found and (kind := _KIND.match(name)):
         found = list(_matches(snapshot, name := name[kind.end() :]))
     if not found:
-        found = list(_by_part_of_uuid(snapshot, name))
+        found = [*_by_part_of_uuid(snapshot, name), *_by_start_of_name(snapshot, name)]
     return Answer(subject, tuple(build() for build in found[:_MOST]), max(0, len(found) - _MOST))
+
+
+def no_match(snapshot: Snapshot, subject: str) -> str:
+    doubt = "" if snapshot.complete else " Not every source was read whole, so there may still be one."
+    return f"No host, GPU, job, pod, VM, user or pid that has to do with GPUs is named {subject}.{doubt}"
 
 
 def _matches(snapshot: Snapshot, name: str) -> Iterator[Callable[[], Match]]:
@@ -35,7 +40,8 @@ def _matches(snapshot: Snapshot, name: str) -> Iterator[Callable[[], Match]]:
         yield partial(about_host, snapshot, machine)
     for finding in snapshot.findings:
         if finding.id == lowered:
-            yield partial(Match, "finding", f"finding {finding.id}", finding.summary, Tone.DRIFT, findings=(finding,))
+            tone = Tone.DRIFT if drift([finding]) else Tone.CLEAR
+            yield partial(Match, "finding", f"finding {finding.id}", finding.summary, tone, findings=(finding,))
     owners = [(each, owner) for each in inventory.sources.values() for owner in each.facts.owners]
     named = [(source, owner) for source, owner in owners if lowered in _spellings(owner)]
     for source, owner in sorted(named, key=lambda each: each[1].state is OwnerState.GONE):
@@ -84,6 +90,15 @@ def _by_part_of_uuid(snapshot: Snapshot, name: str) -> Iterator[Callable[[], Mat
             for answer in devices_of(snapshot, machine):
                 if part in (answer.device.uuid or "").lower():
                     yield partial(about_device, snapshot, machine, answer.device.key)
+
+
+def _by_start_of_name(snapshot: Snapshot, name: str) -> Iterator[Callable[[], Match]]:
+    """A pod without the suffix that was generated for it."""
+    start = f"{name.lower().rstrip('-')}-"
+    for source in snapshot.inventory.sources.values():
+        for owner in source.facts.owners:
+            if owner.kind is OwnerKind.POD and (owner.name.startswith(start) or f"/{start}" in owner.name):
+                yield partial(about_owner, snapshot, source, owner)
 
 
 def _key(identifier: str) -> str:

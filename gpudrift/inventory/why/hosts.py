@@ -38,7 +38,15 @@ def _safety(gpu: Gpu, findings: Sequence[Finding]) -> tuple[Safety, str]:
         return Safety.CANNOT_TELL, next(v.detail or "not known" for v in gpu.views if v.state is ViewState.UNKNOWN)
     if ViewState.IDLE not in states:
         return Safety.CANNOT_TELL, "what runs on the host was not read"
+    if gpu.parent is None and not any(view.ledger for view in gpu.views):
+        return Safety.CANNOT_TELL, "idle on the host, and in no ledger that was read"
     return Safety.YES, "free in the ledger and idle on the host" if ViewState.FREE in states else "idle on the host"
+
+
+def _unread(snapshot: Snapshot) -> str | None:
+    if failed := [source.name for source in snapshot.sources if source.status == "failed"]:
+        return f"{listing(failed)} could not be read"
+    return f"still reading {listing(snapshot.pending)}" if snapshot.pending else None
 
 
 def about_host(snapshot: Snapshot, machine: Machine) -> Match:
@@ -56,19 +64,19 @@ def about_host(snapshot: Snapshot, machine: Machine) -> Match:
     unsafe = [each for each in offered if each.safe is Safety.NO and each.device.state is GpuState.DRIFTED]
     critical = [finding.rule for finding in findings if finding.severity is Severity.CRITICAL]
     unsure = [each for each in offered if each.safe is Safety.CANNOT_TELL]
-    unread = [source.name for source in snapshot.sources if source.status == "failed"]
+    unread = _unread(snapshot)
     safe = sum(each.safe is Safety.YES for each in offered if machine.books)
     if critical or unsafe:
         verdict = f"Not safe to start GPU work here: {listing(critical or (each.because for each in unsafe))}."
         tone = Tone.DRIFT
     elif unsure or unread or not machine.books:
-        because = (
-            unsure[0].because if unsure else f"{listing(unread)} could not be read" if unread else "no ledger lists it"
-        )
+        because = unsure[0].because if unsure else unread or "no ledger lists it"
         verdict, tone = f"Cannot tell whether it is safe to start GPU work here: {because}.", Tone.UNKNOWN
     else:
         verdict = f"Safe to start GPU work here: {count(safe, 'device')} free and idle." if safe else "No GPU is free."
-        tone = Tone.DRIFT if drift(findings) else Tone.CLEAR
+        rules = [finding.rule for finding in drift(findings)]
+        verdict += f" The host has drift: {listing(rules)}." if rules else ""
+        tone = Tone.DRIFT if rules else Tone.CLEAR
     return Match("host", f"host {machine.name}", verdict, tone, tuple(details), tuple(devices), findings)
 
 
@@ -111,6 +119,8 @@ def about_process(snapshot: Snapshot, machine: Machine, key: str, use: Use) -> M
         verdict, tone = f"A daemon that belongs on {key}.", Tone.CLEAR
     elif rules := [finding.rule for finding in drift(findings)]:
         verdict, tone = f"It is on {key}, which has drift: {listing(rules)}.", Tone.DRIFT
+    elif unread := _unread(snapshot):
+        verdict, tone = f"It is on {key}. Cannot tell whether it should be: {unread}.", Tone.UNKNOWN
     else:
         verdict, tone = f"It is on {key}, where no drift was found.", Tone.CLEAR if chain else Tone.UNKNOWN
     title = f"{use_label(machine, use)} on {machine.name}"

@@ -11,7 +11,7 @@ from gpudrift.inventory.why.waiting import about_waiting
 from gpudrift.model.answers import Detail, Match, Tone
 from gpudrift.model.findings import Finding
 from gpudrift.model.hardware import Use
-from gpudrift.model.ledger import ClaimState, Owner, OwnerState
+from gpudrift.model.ledger import ClaimState, Owner, OwnerKind, OwnerState
 from gpudrift.model.text import count, listing
 
 _MOST_HOSTS = 16
@@ -28,21 +28,32 @@ def about_owner(snapshot: Snapshot, source: Source, owner: Owner) -> Match:
         "belongs to": ", in ".join(each.label for each in source.ancestors(owner)),
     }
     details = [Detail(label, text) for label, text in facts.items() if text]
-    findings = _involving(snapshot, [(source, owner)])
-    if owner.state is OwnerState.WAITING and not drift(findings):
-        return about_waiting(snapshot, source, owner, details)
-    claims = [claim for claim in source.facts.claims if claim.owner == owner.id]
+    # A Deployment holds GPUs, and waits, through its pods.
+    below = [each for each in source.facts.owners if each.parent and owner in source.ancestors(each)]
+    family = {each.id: each for each in (owner, *below)}
+    findings = _involving(snapshot, [(source, each) for each in family.values()])
+    if owner.state is OwnerState.WAITING:
+        return about_waiting(snapshot, source, owner, details, drift(findings))
+    claims = [claim for claim in source.facts.claims if claim.owner in family]
+    labels = {each.label for each in family.values()}
     hosts = list(dict.fromkeys([*(claim.host for claim in claims), *owner.hosts]))[:_MOST_HOSTS]
     devices = tuple(
         answer
         for host in hosts
         if (machine := snapshot.inventory.machine(host, source.name))
         for answer in devices_of(snapshot, machine)
-        if any(owner.label in view.owners for view in answer.device.views)
+        if any(labels.intersection(view.owners) for view in answer.device.views)
         or any(owner.label in process.chain for process in answer.device.processes)
     )
     held = sum(claim.units or 1 for claim in claims if claim.state in (ClaimState.HELD, ClaimState.PENDING))
-    verdict, tone = _verdict(f"It holds {count(held, 'GPU') if held else 'no GPU'}", findings, source)
+    holds = f"It holds {count(held, 'GPU') if held else 'no GPU'}"
+    verdict, tone = _verdict(snapshot, holds, findings)
+    details += _capped([_workload(each) for each in below if each.kind is not OwnerKind.OBJECT])
+    if waiting := next((each for each in below if each.state is OwnerState.WAITING), None):
+        wait = about_owner(snapshot, source, waiting)
+        verdict = f"{verdict if drift(findings) else holds + '.'} Its {waiting.label} waits. {wait.verdict}"
+        tone = tone if wait.tone is Tone.CLEAR or tone is Tone.DRIFT else wait.tone
+        findings += tuple(each for each in wait.findings if each not in findings)
     return Match("owner", owner.label, verdict, tone, tuple(details), devices, findings)
 
 
@@ -50,14 +61,21 @@ def about_user(
     snapshot: Snapshot, name: str, owners: Sequence[tuple[Source, Owner]], uses: Sequence[tuple[Machine, str, Use]]
 ) -> Match:
     current = [owner for _, owner in owners if owner.state is not OwnerState.GONE]
-    details = [Detail(each.label, " on ".join(filter(None, (each.status, listing(each.hosts))))) for each in current]
+    details = [_workload(each) for each in current]
     details += [Detail(machine.name, f"{use_label(machine, use)} on {key}") for machine, key, use in uses]
-    if len(details) > _MOST_LINES:
-        details[_MOST_LINES:] = [Detail("and", f"{len(details) - _MOST_LINES:,} more")]
     findings = _involving(snapshot, owners)
     has = f"{count(len(current), 'workload')} and {count(len(uses), 'GPU process', 'GPU processes')}"
-    verdict, tone = _verdict(has, findings, owners[0][0] if owners else None)
-    return Match("user", f"user {name}", verdict, tone, tuple(details), findings=findings)
+    verdict, tone = _verdict(snapshot, has, findings)
+    return Match("user", f"user {name}", verdict, tone, tuple(_capped(details)), findings=findings)
+
+
+def _workload(owner: Owner) -> Detail:
+    return Detail(owner.label, " on ".join(filter(None, (owner.status or owner.state, listing(owner.hosts)))))
+
+
+def _capped(details: list[Detail]) -> list[Detail]:
+    more = len(details) - _MOST_LINES
+    return [*details[:_MOST_LINES], Detail("and", f"{more:,} more")] if more > 0 else details
 
 
 def _involving(snapshot: Snapshot, owners: Sequence[tuple[Source, Owner]]) -> tuple[Finding, ...]:
@@ -65,9 +83,10 @@ def _involving(snapshot: Snapshot, owners: Sequence[tuple[Source, Owner]]) -> tu
     return tuple(f for f in snapshot.findings if any((f.source, party.id) in ids for party in f.owners))
 
 
-def _verdict(start: str, findings: Sequence[Finding], source: Source | None) -> tuple[str, Tone]:
+def _verdict(snapshot: Snapshot, start: str, findings: Sequence[Finding]) -> tuple[str, Tone]:
     if rules := [finding.rule for finding in drift(findings)]:
         return f"{start}, with drift: {listing(rules)}.", Tone.DRIFT
-    if source and source.facts.problems:
-        return f"{start}, as far as {source.name} could be read.", Tone.UNKNOWN
+    if not snapshot.complete:
+        unread = listing([*(source.name for source in snapshot.sources if source.status != "ok"), *snapshot.pending])
+        return f"{start}, with no drift as far as {unread} could be read.", Tone.UNKNOWN
     return f"{start}, with no drift.", Tone.CLEAR

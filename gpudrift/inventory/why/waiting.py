@@ -1,6 +1,9 @@
 """Whether drift explains why a job or pod waits."""
 
+import re
 from collections.abc import Iterator, Sequence
+from math import ceil
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -10,7 +13,7 @@ from gpudrift.inventory.source import Source
 from gpudrift.inventory.why.hosts import drift
 from gpudrift.model.answers import Detail, Match, Tone
 from gpudrift.model.findings import Finding
-from gpudrift.model.ledger import Offer, Owner, Want
+from gpudrift.model.ledger import Offer, Owner, OwnerKind, Want
 from gpudrift.model.text import count, listing
 
 _LEAKS = ("leaked-allocation", "orphaned-object")
@@ -22,53 +25,104 @@ class _Tally(Struct):
     host: str
     findings: list[Finding]
     free: int = 0
+    shared: int = 0  # of those free, the cards that others are on
     held: int = 0
     leaked: int = 0
     fenced: int = 0
     lost: int = 0  # of those leaked and fenced, what drift accounts for
 
 
-def about_waiting(snapshot: Snapshot, source: Source, owner: Owner, details: list[Detail]) -> Match:
+class _Verdict(NamedTuple):
+    text: str
+    tone: Tone = Tone.CLEAR
+    findings: Sequence[Finding] = ()
+
+
+def about_waiting(
+    snapshot: Snapshot, source: Source, owner: Owner, details: list[Detail], own: Sequence[Finding]
+) -> Match:
+    """`own` is the drift that names this owner."""
     want = max(owner.wants, key=lambda want: want.units, default=None)
     if want:
         details.append(Detail("asks for", count(want.units, "GPU") + (f" ({want.model})" if want.model else "")))
     details.append(Detail("reason", owner.reason or "the scheduler gives none"))
     tallies = list(_tallies(snapshot, source, owner, want)) if want else []
     if want:
-        sums = (
-            f"{sum(getattr(each, name) for each in tallies)} {name}" for name in ("free", "held", "leaked", "fenced")
-        )
-        details.append(Detail("GPUs", f"{', '.join(sums)}, on the {count(len(tallies), 'host')} where it could run"))
-    verdict, tone, findings = _verdict(source, owner, want, tallies)
-    return Match("owner", owner.label, verdict, tone, tuple(details), findings=tuple(findings))
+        details.append(Detail("GPUs", _sums(tallies)))
+    # The scheduler has chosen these hosts, or its reason names them.
+    chosen = {claim.host for claim in source.facts.claims if claim.owner == owner.id}
+    chosen.update(re.findall(r"[\w.-]*\w", owner.reason or ""))
+    blamed = _findings([each for each in tallies if each.host in chosen], _BLOCKS)
+    if blocks := [finding for finding in own if finding.rule in _BLOCKS] or blamed:
+        verdict = _Verdict(f"Drift explains this: {_where(blocks)}.", Tone.DRIFT, blocks)
+    elif want is None:
+        verdict = _Verdict("No drift explains this: it asks for no GPU.")
+    elif owner.short_of_gpus is False:
+        verdict = _Verdict(f"No drift explains this: it waits for another reason ({owner.reason}).")
+    else:
+        verdict = _shortage(source, owner, want, tallies)
+    text, tone, findings = verdict
+    if others := [finding for finding in own if finding not in findings]:
+        text, tone = f"{text} Apart from that, {listing(each.rule for each in others)} names it.", Tone.DRIFT
+    return Match("owner", owner.label, text, tone, tuple(details), findings=(*findings, *others))
 
 
-def _verdict(
-    source: Source, owner: Owner, want: Want | None, tallies: Sequence[_Tally]
-) -> tuple[str, Tone, list[Finding]]:
-    if want is None:
-        return "No drift explains this: it asks for no GPU.", Tone.CLEAR, []
-    if owner.short_of_gpus is False:
-        return f"No drift explains this: it waits for another reason ({owner.reason}).", Tone.CLEAR, []
-    roomy = [each for each in tallies if each.free >= want.units]
-    blocks = [[finding for finding in each.findings if finding.rule in _BLOCKS] for each in roomy]
-    if roomy and all(blocks):
-        found = [finding for some in blocks for finding in some]
-        return f"Drift explains this: {listing(f.rule for f in found)} where GPUs are free.", Tone.DRIFT, found
-    if roomy:
-        hosts = listing(each.host for each, some in zip(roomy, blocks, strict=True) if not some)
-        return f"No drift explains this: enough GPUs are free on {hosts}, so it lacks something else.", Tone.CLEAR, []
-    helped = [each for each in tallies if each.free + each.lost >= want.units]
-    spans_hosts = all(each.free + each.held + each.leaked + each.fenced < want.units for each in tallies)
-    if spans_hosts and sum(t.free for t in tallies) < want.units <= sum(t.free + t.lost for t in tallies):
-        helped = [each for each in tallies if each.lost]
-    if helped:
-        found = [finding for each in helped for finding in each.findings if finding.rule in _LEAKS + _WITHHOLDS]
-        lost, hosts = count(sum(each.lost for each in helped), "GPU"), listing(each.host for each in helped)
-        return f"Drift explains this: it would fit with the {lost} lost to drift on {hosts}.", Tone.DRIFT, found
-    if source.facts.problems:
-        return f"Cannot tell: {source.name} was not read in full.", Tone.UNKNOWN, []
-    return "No drift explains this: too few GPUs are free where it could run.", Tone.CLEAR, []
+def _shortage(source: Source, owner: Owner, want: Want, tallies: Sequence[_Tally]) -> _Verdict:
+    hosts, units = _shape(owner, want, tallies)
+    roomy = [each for each in tallies if each.free >= units]
+    usable = [each for each in roomy if not _findings([each], _BLOCKS)]
+    helped = [each for each in tallies if each.free < units <= each.free + each.lost]
+    if len(usable) < hosts <= len(roomy):
+        found = _findings(roomy, _BLOCKS)
+        rules = listing(finding.rule for finding in found)
+        return _Verdict(f"Drift explains this: {rules} where GPUs are free.", Tone.DRIFT, found)
+    if len(roomy) < hosts <= len(roomy) + len(helped):
+        found = _findings(helped, _LEAKS + _WITHHOLDS)
+        return _Verdict(f"Drift explains this: it would fit with the {_lost(helped)}.", Tone.DRIFT, found)
+    if source.facts.problems or not source.facts.offers:
+        return _Verdict(f"Cannot tell: {source.name} was not read in full.", Tone.UNKNOWN)
+    if len(usable) >= hosts:
+        where = listing(each.host for each in usable)
+        if owner.short_of_gpus is None and (found := _findings(roomy, _BLOCKS)):
+            text = f"Cannot tell: enough GPUs are free on {where}, but it may be held up by {_where(found)}."
+            return _Verdict(text, Tone.UNKNOWN, found)
+        return _Verdict(f"No drift explains this: enough GPUs are free on {where}, so it lacks something else.")
+    free, losers = sum(each.free for each in tallies), [each for each in tallies if each.lost]
+    if hosts > 1 and free < want.units <= free + sum(each.lost for each in losers):
+        text = f"Cannot tell: it would fit with the {_lost(losers)}, if it may be spread over more than {hosts} hosts."
+        return _Verdict(text, Tone.UNKNOWN, _findings(losers, _LEAKS + _WITHHOLDS))
+    if free >= want.units:
+        return _Verdict("No drift explains this: the free GPUs are scattered over too many hosts.")
+    return _Verdict("No drift explains this: too few GPUs are free where it could run.")
+
+
+def _shape(owner: Owner, want: Want, tallies: Sequence[_Tally]) -> tuple[int, int]:
+    """How many hosts it needs, and how many GPUs on each. A job is taken to use as few hosts as can hold it."""
+    largest = max((each.free + each.held + each.leaked + each.fenced for each in tallies), default=0)
+    hosts = max(1, ceil(want.units / largest)) if owner.kind is OwnerKind.JOB and largest else 1
+    return hosts, ceil(want.units / hosts)
+
+
+def _findings(tallies: Sequence[_Tally], rules: Sequence[str]) -> list[Finding]:
+    return [finding for each in tallies for finding in each.findings if finding.rule in rules]
+
+
+def _where(findings: Sequence[Finding]) -> str:
+    return listing(" on ".join(filter(None, (finding.rule, finding.host))) for finding in findings)
+
+
+def _sums(tallies: Sequence[_Tally]) -> str:
+    if not tallies:
+        return "no host that was read could run it"
+    free, shared = sum(each.free for each in tallies), sum(each.shared for each in tallies)
+    sums = [f"{free:,} free" + (f" ({shared:,} of them shared, with room)" if shared else "")]
+    sums += (f"{sum(getattr(each, name) for each in tallies):,} {name}" for name in ("held", "leaked", "fenced"))
+    return f"{', '.join(sums)}, on the {count(len(tallies), 'host')} where it could run"
+
+
+def _lost(tallies: Sequence[_Tally]) -> str:
+    gpus = count(sum(each.lost for each in tallies), "GPU")
+    return f"{gpus} lost to drift on {listing(each.host for each in tallies)}"
 
 
 def _tallies(snapshot: Snapshot, source: Source, owner: Owner, want: Want) -> Iterator[_Tally]:
@@ -102,6 +156,7 @@ def _tally(book: Book, offers: Sequence[Offer], findings: list[Finding]) -> _Tal
         tally.held += held
         tally.fenced += fenced
         tally.free += size - held - fenced
+        tally.shared += not (counted or held or fenced) and bool(book.claims_on(offer))
     tally.leaked = min(tally.held, sum(finding.gpus for finding in findings if finding.rule in _LEAKS))
     tally.held -= tally.leaked
     withheld = min(tally.fenced, sum(finding.gpus for finding in findings if finding.rule in _WITHHOLDS))
