@@ -44,7 +44,7 @@ def large_fleet(folder: Path) -> Iterator[Row]:
         screen.send("3")
         yield Row(work, "inventory on screen (s)", screen.wait_for("DEVICE", 600) - started)
         screen.wait_for("reading", shown=False)
-        _drain(screen, 1)
+        screen.drain(1)
 
         before = len(screen.received)
         presses = [_step(screen, position) for position in range(2, 302)]
@@ -52,7 +52,7 @@ def large_fleet(folder: Path) -> Iterator[Row]:
         yield Row(work, "slowest filter key (ms)", 1000 * max(_filter_keys(screen)), most=100)
 
         screen.send("gr")
-        _drain(screen, 0.5)
+        screen.drain(0.5)
         yield Row(work, "key during a refresh, p99 (ms)", 1000 * _p99(_keys_until_read(screen)), most=50)
         interface, *workers = map(_resident, (screen.process.pid, *descendants(screen.process.pid)))
         yield Row(work, "interface's memory (MB)", interface)
@@ -78,8 +78,8 @@ def beside_k9s(folder: Path) -> Iterator[Row]:
         ).row(WALL, most_ratio=1)
         with terminal(ours, SIZE, COLOURS) as screen:
             screen.wait_for("read at")
-            _drain(screen, 2)
-            sent = _drain(screen, IDLE_SECONDS)
+            screen.drain(2)
+            sent = screen.drain(IDLE_SECONDS)
         yield Row("The same, idle and refreshing every 30 s", "bytes a second", sent / IDLE_SECONDS, most=100)
 
 
@@ -119,7 +119,7 @@ def _answer(screen: Terminal, keys: str, answered: Callable[[bytes], bool]) -> f
 
 def _step(screen: Terminal, position: int) -> float:
     seconds = _answer(screen, "j", lambda data: f"{position:,}/".encode() in data)
-    _drain(screen, KEY_GAP - seconds)
+    screen.drain(KEY_GAP - seconds)
     return seconds
 
 
@@ -127,12 +127,12 @@ def _filter_keys(screen: Terminal) -> Iterator[float]:
     """The typed text is drawn in the same frame as the rows that it leaves."""
     for word in ("h0123", "state:free", "0000:3a:00.0", "GPU-3fa2"):
         screen.send("/")
-        _drain(screen, 0.3)
+        screen.drain(0.3)
         for length in range(1, len(word) + 1):
             yield _answer(screen, word[length - 1], lambda data, typed=word[:length]: f"m{typed}\x1b".encode() in data)
-            _drain(screen, 0.3)
+            screen.drain(0.3)
         screen.send("\x1b")
-        _drain(screen, 0.5)
+        screen.drain(0.5)
 
 
 def _keys_until_read(screen: Terminal) -> list[float]:
@@ -142,13 +142,6 @@ def _keys_until_read(screen: Terminal) -> list[float]:
         start = max(start, len(screen.received) - 2)
         presses.append(_step(screen, len(presses) + 2))
     return presses
-
-
-def _drain(screen: Terminal, seconds: float) -> int:
-    end, before = time.monotonic() + seconds, len(screen.received)
-    while time.monotonic() < end:
-        screen.read(end - time.monotonic())
-    return len(screen.received) - before
 
 
 def _p99(values: list[float]) -> float:

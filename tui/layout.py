@@ -12,6 +12,8 @@ from gpudrift.tui.page import Beside, Block, Grid, Heading, Page, Paragraph, Ver
 from gpudrift.tui.spans import Line, Span, Tone, fit_line, text_of, width_of
 
 _WORDS = re.compile(r" +|[^ ]+")
+_PARTS = re.compile(r"[^,/]*[,/]|[^,/]+")
+_LABEL = 16  # a row's label this short stays on one line
 _READABLE = 110  # prose wider than this is hard to follow
 
 
@@ -41,7 +43,7 @@ def wrap(line: Line, width: int) -> list[list[Span]]:
     left = width
     for text, tone, _ in spans:
         for word in _WORDS.findall(text):
-            for piece in chop_cells(word, width):
+            for piece in _pieces(word, width):
                 if cell_len(piece) > left:
                     if lines[-1] and lines[-1][-1].text.isspace():
                         lines[-1].pop()
@@ -51,6 +53,13 @@ def wrap(line: Line, width: int) -> list[list[Span]]:
                     lines[-1].append(Span(piece, tone))
                     left -= cell_len(piece)
     return lines
+
+
+def _pieces(word: str, width: int) -> list[str]:
+    """A word that no line can hold breaks after a comma or a slash, if it has any."""
+    if cell_len(word) <= width:
+        return [word]
+    return [piece for part in _PARTS.findall(word) for piece in chop_cells(part, width)]
 
 
 def safe(line: Line) -> list[Span]:
@@ -84,7 +93,7 @@ def _grid(grid: Grid, width: int) -> Iterator[Line]:
         return
     wanted = [max(cell_len(cell.text) for cell in column) for column in zip(*rows, strict=True)]
     room = width - GAP * (len(wanted) - 1)
-    widths = shrink(wanted, [2] * len(wanted), room)
+    widths = shrink(wanted, _leasts(rows, wanted, room, grid.figures), room)
     first_figure = len(widths) - grid.figures
     for row in rows:
         cells = [
@@ -92,6 +101,19 @@ def _grid(grid: Grid, width: int) -> Iterator[Line]:
             for index, (cell, size) in enumerate(zip(row, widths, strict=True))
         ]
         yield from _joined(cells, widths, Span(" " * GAP))
+
+
+def _leasts(rows: Sequence[Line], wanted: Sequence[int], room: int, figures: int) -> list[int]:
+    """Cells wrap between words, and figures not at all, for as long as there is room for that."""
+    if sum(wanted) <= room:
+        return list(wanted)
+    words = [
+        max((cell_len(word) for cell in column for word in cell.text.split()), default=0)
+        for column in zip(*rows, strict=True)
+    ]
+    words[0] = min(wanted[0], max(words[0], _LABEL))
+    texts = len(wanted) - figures
+    return shrink([max(1, each) for each in (*words[:texts], *wanted[texts:])], [2] * len(wanted), room)
 
 
 def _beside(block: Beside, width: int) -> Iterator[Line]:

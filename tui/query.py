@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from gpudrift.collectors.slurm.hostlist import expand
 from gpudrift.model.identifiers import parse_address
 from gpudrift.tui.sheet import FACETS, Row
 
@@ -18,11 +20,17 @@ class Word(Struct, frozen=True):
     needles: tuple[str, ...]  # any one will do
     uuid: str | None = None
     negated: bool = False
+    hosts: frozenset[str] = frozenset()  # of a node set; the needle is then what they all start with
 
     def keep(self, rows: Sequence[Row]) -> list[Row]:
         """The rows that match, and those with children, which are judged later."""
         uuid, negated = self.uuid, self.negated
         # This runs over every row at each key press, so the usual case avoids a call per row.
+        if self.hosts:
+            needle, absent = self.needles[0], self.hosts.isdisjoint
+            return [
+                row for row in rows if (needle not in row.terms or absent(row.terms.split())) == negated or row.children
+            ]
         if len(self.needles) == 1:
             needle = self.needles[0]
             if uuid:
@@ -32,6 +40,8 @@ class Word(Struct, frozen=True):
         return [row for row in rows if (not search(row.terms)) == negated or row.children]
 
     def matches(self, row: Row) -> bool:
+        if self.hosts:
+            return self.hosts.isdisjoint(row.terms.split()) == self.negated
         for needle in self.needles:
             if needle in row.terms:
                 return not self.negated
@@ -69,13 +79,27 @@ def parse_query(text: str) -> Query:
             if needles := tuple(FACETS[facet] + value for value in values.split(",") if value):
                 words.append(Word(needles, negated=negated))
         elif token:
-            words.append(_free_word(token, negated))
+            parts = [token] if negated else _parts(token)
+            words += (_free_word(part, negated) for part in parts)
             if not negated:
                 subject.append(typed)
     return Query(tuple(words), " ".join(subject))
 
 
+def _parts(token: str) -> list[str]:
+    """`pod/web` is the pod, and `g014/3b:00.0` a host and an address. Any other slash is part of a name."""
+    before, _, after = token.partition("/")
+    if after and before in ("node", "pod", "job", "vm"):
+        return [after]
+    return [before, after] if before and parse_address(after) else [token]
+
+
 def _free_word(token: str, negated: bool) -> Word:
+    if "[" in token or "," in token:
+        with suppress(ValueError):
+            hosts = frozenset(expand(token))
+            start = token.partition("[")[0]
+            return Word((start if all(host.startswith(start) for host in hosts) else "",), None, negated, hosts)
     if address := parse_address(token):
         return Word((address,), negated=negated)
     if _UUID_PART.fullmatch(token):

@@ -29,32 +29,29 @@ def verdict(status: Status, stale: bool) -> Line:
     """Green only when every source was read whole, and lately."""
     if status.error:
         return [labelled(SOURCE_STATES["failed"], printable(status.error))]
-    line = []
-    for severity, mark in SEVERITIES.items():
-        if number := status.findings.get(severity):
-            line += [labelled(mark, f"{number:,} {severity}"), Span("  ")]
+    counts = [
+        labelled(mark, f"{number:,} {severity}")
+        for severity, mark in SEVERITIES.items()
+        if (number := status.findings.get(severity))
+    ]
     unread = sum(source.status != "ok" for source in status.sources)
-    notes = [status.reach] if status.reach else []
-    if not status.sources or (status.pending and not line):
-        line = [labelled(SOURCE_STATES["reading"], "Reading the sources"), Span("  ")]
-    elif unread and not line:
-        line = [
-            labelled(SOURCE_STATES["partial"], f"Cannot tell: {count(unread, 'source')} not read whole"),
-            Span("  "),
-        ]
-    elif not line:
-        clear = "No new drift" if status.silenced else "No drift"
-        line = [
-            labelled(SOURCE_STATES["stale"], f"{clear} when last read")
-            if stale
-            else labelled(SOURCE_STATES["ok"], clear),
-            Span("  "),
-        ]
+    if not status.findings.keys() - {Severity.INFO}:
+        counts.insert(0, _without_drift(status, unread, stale))
     elif unread or status.pending:
-        notes.insert(0, "incomplete")
-    if status.silenced:
-        notes.insert(0, f"{status.silenced:,} silenced")
-    return [*line, Span(" · ".join(notes), Tone.DIM)]
+        counts.append(Span("incomplete", Tone.WARNING))
+    notes = filter(None, (f"{status.silenced:,} silenced" if status.silenced else "", status.reach))
+    return [*(span for each in counts for span in (each, Span("  "))), Span(" · ".join(notes), Tone.DIM)]
+
+
+def _without_drift(status: Status, unread: int, stale: bool) -> Span:
+    if status.pending or not status.sources:
+        return labelled(SOURCE_STATES["reading"], "Reading the sources")
+    if unread:
+        return labelled(SOURCE_STATES["partial"], f"Cannot tell: {count(unread, 'source')} not read whole")
+    clear = "No new drift" if status.silenced else "No drift"
+    return (
+        labelled(SOURCE_STATES["stale"], f"{clear} when last read") if stale else labelled(SOURCE_STATES["ok"], clear)
+    )
 
 
 def source_chips(status: Status, now: float, stale: bool, width: int) -> Line:

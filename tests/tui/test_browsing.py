@@ -25,6 +25,10 @@ async def test_the_filter_narrows_as_it_is_typed_and_reads_nothing(site, tmp_pat
         "alice": ["g1 0000:18:00.0", "g1 0000:2a:00.0"],
         "g2.example.org 00000000:3A:00.0": ["g2 0000:3a:00.0"],
         "source:slurm state:held,free 5d:00": ["g1 0000:5d:00.0", "g2 0000:5d:00.0", "g3 0000:5d:00.0"],
+        "g[2-3],g9 18:00": ["g2 0000:18:00.0", "g3 0000:18:00.0"],
+        "!g[1-3] state:drifted": ["g4 0000:5d:00.0"],
+        "g3/00000000:5D:00.0": ["g3 0000:5d:00.0"],
+        "job/7001": ["g1 0000:18:00.0", "g1 0000:2a:00.0"],
         "source:openstack": [],
     }
     async with console(**site) as operator:
@@ -73,7 +77,7 @@ async def test_sorting_and_the_cursor_outlast_a_refresh(site, tmp_path):
 async def test_the_fleet_sets_what_the_ledger_says_beside_what_is_true(site):
     async with console(**site) as operator:
         await operator.press("2")
-        await operator.sees("g1 ■■□□ g2 ✖✖□□ g3 ✖✖□□ g4 □□□✖", "slurm A100-SXM4-80GB 16 10 → 9 6 → 2 0 5 0")
+        await operator.sees("g1 ■■□□ g2 ✖✖□□ g3 ✖✖□□ g4 □□□✖", "slurm A100-SXM4-80GB 16 10 → 9 6 → 2 0 5")
         await operator.press("j", "l", "enter")
         await operator.sees("host g2")
 
@@ -85,6 +89,14 @@ async def test_drift_that_names_no_card_marks_its_host(site, tmp_path):
         await operator.sees("g2 ????! g3 ????!")
         await operator.press("3", "enter")
         await operator.sees("g2 0000:18:00.0", "leaked-allocation g2")
+
+
+async def test_an_idle_card_is_not_shown_free_while_its_ledger_is_unread(site, tmp_path):
+    nodes = tmp_path / "nodes.txt"
+    nodes.write_text(nodes.read_text().partition("NodeName=g3")[0] + "NodeName=g9 CPUAlloc=0 Gres=gpu:a1")
+    async with console(**site) as operator:
+        await operator.press("2")
+        await operator.sees("slurm partial", "g3 ????")
 
 
 async def test_the_mouse_the_help_and_the_palette_reach_what_keys_do(site):

@@ -66,12 +66,13 @@ async def test_only_the_typed_target_repairs_and_the_next_shift_sees_every_attem
         await operator.sees("No drift")
 
         await operator.press("5")
-        await operator.sees("cleared leaked-allocation g001", "refused slurm-reconfigure g001 lab alice")
+        await operator.sees("cleared leaked-allocation g001", "refused slurm-reconfigure g001 lab alice", " 1/2")
 
 
 async def test_a_fence_takes_three_keys_and_a_reason_and_spares_a_colleagues_drain(slurm, live):
     slurm.run("scontrol", "update", "NodeName=g002", "State=DRAIN", "Reason=bob: fan")
     async with console(allow_repairs=True, **live) as operator:
+        await operator.sees("✓ No drift ● 1 info")
         await operator.press("2", "j")
         await operator.is_on("▌g001")
         await operator.press("f", *"bad riser", "enter")

@@ -37,7 +37,7 @@ async def test_whether_a_host_is_safe_takes_two_keys():
     async with console() as operator:
         await operator.press("/", *"kvm-03", "enter")
         await operator.sees("Not safe", "VM i-2-9-VM")
-        assert operator.row("0000:18:00.0").startswith("0000:18:00.0 no ≠ busy ≠ free")
+        assert operator.row("0000:18:00.0") == "0000:18:00.0 no ≠ busy: VM i-2-9-VM ≠ free"
         assert operator.row("0000:3a:00.0") == "0000:3a:00.0 yes idle free"
 
         await operator.press("escape", "escape", "w")  # the same, for the host under the cursor
@@ -61,7 +61,7 @@ async def test_who_is_on_a_gpu_takes_two_keys_from_any_spelling(tmp_path):
             await operator.misses("pid 4102")
 
         await operator.press("/", *"nobody", "enter")
-        await operator.sees("No answer", "is named exactly nobody")
+        await operator.sees("No answer", "is named nobody")
 
 
 async def test_proof_takes_one_key_and_one_more_copies_or_saves_it(tmp_path, home):

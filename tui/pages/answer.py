@@ -2,9 +2,12 @@
 
 from gpudrift.model import answers
 from gpudrift.model.answers import Answer, DeviceAnswer, Match, Safety
+from gpudrift.model.gpus import GpuState
+from gpudrift.model.text import listing
+from gpudrift.tui.marks import VIEW_TONES
 from gpudrift.tui.page import BLANK, Block, Grid, Page, fields, say, section
 from gpudrift.tui.pages.gpu import finding_line, gpu_blocks, identity
-from gpudrift.tui.rows.inventory import view_cell
+from gpudrift.tui.rows.inventory import process_owner, view_cell
 from gpudrift.tui.spans import Span, Tone
 
 _VERDICTS = {
@@ -26,19 +29,21 @@ def answer_page(answer: Answer, command: str) -> Page:
         return Page(title, blocks[1:], [command])
     (match,) = answer.matches
     findings = tuple(finding.id for finding in match.findings[:1])
-    return Page([Span(match.title, Tone.STRONG)], blocks[1:], [command], findings, _host(match))
+    silenced = any(finding.silenced for finding in match.findings[:1])
+    return Page([Span(match.title, Tone.STRONG)], blocks[1:], [command], findings, _host(match), silenced=silenced)
 
 
 def _match(match: Match) -> list[Block]:
-    mark = _VERDICTS[match.tone]
-    blocks: list[Block] = [say(match.verdict, Tone.STRONG, mark)]
-    if match.details:
+    blocks: list[Block] = [say(match.verdict, Tone.STRONG, _VERDICTS[match.tone])]
+    if match.details and match.kind != "device":  # who is on a device comes before what it is
         blocks += [BLANK, fields(*((detail.label, detail.text) for detail in match.details))]
     if match.kind == "host" and match.devices:
-        blocks += [BLANK, _cards(match)]
+        blocks += [BLANK, _cards(match), *_doubts(match)]
     else:
         for each in match.devices:
-            blocks += [BLANK, say(f"{each.device.host} {each.device.key}", Tone.STRONG), *gpu_blocks(each.device)]
+            name = say(f"{each.device.host} {each.device.key}", Tone.STRONG)
+            alone = match.kind == "device" and not match.devices[1:]
+            blocks += [BLANK, *([] if alone else [name]), *gpu_blocks(each.device)]
     blocks += section("Drift", [finding_line(finding) for finding in match.findings])
     if match.kind == "device" and match.devices:
         blocks += section("Device", [identity(match.devices[0].device)])
@@ -46,23 +51,31 @@ def _match(match: Match) -> list[Block]:
 
 
 def _cards(match: Match) -> Grid:
-    """Whether each is safe to hand out, with what every source says beside it."""
+    """Whether each is safe to hand out, with whom every source sees on it."""
     sources = list(dict.fromkeys(view.source for each in match.devices for view in each.device.views))
-    header = ["DEVICE", "SAFE?", *(source.upper() for source in sources), "BECAUSE"]
+    header = ["DEVICE", "SAFE?", *(source.upper() for source in sources)]
     return Grid([_card(each, sources) for each in match.devices], header)
 
 
 def _card(answer: DeviceAnswer, sources: list[str]) -> list[Span]:
     gpu = answer.device
-    views = {view.source: view_cell(view) for view in sorted(gpu.views, key=lambda view: view.disagrees)}
-    quarrel = [f"{view.source}: {', '.join(view.owners)}" for view in gpu.views if view.disagrees and view.owners]
-    because = "" if answer.safe is Safety.YES else "; ".join([answer.because, *quarrel])
+    on_it = [process_owner(process) for process in gpu.processes if not process.resident]
+    cells = {}
+    for view in sorted(gpu.views, key=lambda view: view.disagrees):
+        who = listing(view.owners if view.ledger else on_it, 1)
+        cell, note = view_cell(view), who or (view.detail if view.state in VIEW_TONES else None)
+        cells[view.source] = cell._replace(text=f"{cell.text}: {note}") if note else cell
     return [
         Span(f"└ {gpu.key}" if gpu.parent else gpu.key),
-        Span(answer.safe, _SAFETY[answer.safe]),
-        *(views.get(source, Span("")) for source in sources),
-        Span(because, Tone.PLAIN if gpu.findings else Tone.DIM),
+        Span(answer.safe, Tone.CRITICAL if gpu.state is GpuState.DRIFTED else _SAFETY[answer.safe]),
+        *(cells.get(source, Span("")) for source in sources),
     ]
+
+
+def _doubts(match: Match) -> list[Block]:
+    reasons = dict.fromkeys(each.because for each in match.devices if each.safe is Safety.CANNOT_TELL)
+    notes = [say(f"Cannot tell: {reason}.", Tone.WARNING) for reason in reasons if reason not in match.verdict]
+    return [BLANK, *notes] if notes else []
 
 
 def _host(match: Match) -> str | None:

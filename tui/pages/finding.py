@@ -76,10 +76,16 @@ def _cause(finding: Finding) -> list[Block]:
 
 
 def _advice(finding: Finding) -> list[Block]:
-    blocks: list[Block] = [say(text) for text in advice(finding)]
+    blocks: list[Block] = [_with_code(text) for text in advice(finding)]
     if finding.actions:
         blocks.append(Paragraph([Span("x", Tone.ACCENT), Span(f" shows a plan: {', '.join(finding.actions)}")]))
     return blocks
+
+
+def _with_code(text: str) -> Paragraph:
+    """Advice puts commands between backticks."""
+    parts = text.split("`") if text.count("`") % 2 == 0 else [text]
+    return Paragraph([Span(part, Tone.INFO if number % 2 else Tone.PLAIN) for number, part in enumerate(parts)])
 
 
 def _raw(evidence: Sequence[Evidence]) -> list[Block]:
@@ -89,7 +95,7 @@ def _raw(evidence: Sequence[Evidence]) -> list[Block]:
             by_command.setdefault((said.source, said.command), {})[said.raw] = None
     blocks: list[Block] = []
     for (source, command), raws in by_command.items():
-        head = Verbatim(command, "$ ", Tone.STRONG) if command else say(source, Tone.STRONG)
+        head = Verbatim(command, "$ ", Tone.INFO) if command else say(source, Tone.STRONG)
         blocks += [BLANK, head, *map(Verbatim, raws)]
     return blocks[1:]
 

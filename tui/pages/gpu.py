@@ -15,7 +15,8 @@ def gpu_page(gpu: Gpu, findings: Sequence[Finding]) -> Page:
     story = [*gpu_blocks(gpu), *section("Drift", [finding_line(finding) for finding in findings])]
     blocks = [Beside([story, [identity(gpu)]], least=58)]
     commands = dict.fromkeys(said.command for finding in findings for said in finding.evidence if said.command)
-    return Page(title, blocks, list(commands), tuple(finding.id for finding in findings), host=gpu.host)
+    silenced = bool(findings) and all(finding.silenced for finding in findings)
+    return Page(title, blocks, list(commands), tuple(each.id for each in findings), gpu.host, silenced=silenced)
 
 
 def gpu_blocks(gpu: Gpu) -> list[Block]:

@@ -16,6 +16,7 @@ _MOVING = {
 _FILTER = {
     "g014 alice": "Every word must match",
     "3B:00.0": "Any spelling of an id",
+    "g[001-008]": "A set of hosts",
     "source:a,b": "One of these sources",
     "rule:leak": "A rule that starts so",
     "state:free": "A state or severity",

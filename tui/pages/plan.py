@@ -82,7 +82,7 @@ def _plan(plan: Plan) -> list[Block]:
     cluster = plan.source + (f" ({plan.cluster})" if plan.cluster not in (None, plan.source) else "")
     steps: list[Block] = []
     for number, step in enumerate(plan.steps, 1):
-        steps += [say(step.says, mark=Span(f"{number}.", Tone.DIM)), Verbatim(step.command, "$ ", Tone.ACCENT)]
+        steps += [say(step.says, mark=Span(f"{number}.", Tone.DIM)), Verbatim(step.command, "$ ", Tone.INFO)]
     cautions = [*plan.warnings, *(f"Not checked: {piece}" for piece in plan.unchecked)]
     guards = [
         (Span(f"{_GUARDS[each.status].text} {each.name}", _GUARDS[each.status].tone), Span(each.says))

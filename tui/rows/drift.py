@@ -33,7 +33,7 @@ def drift_sheet(groups: Iterable[Group], gpus_of: Callable[[Finding], Sequence[G
         ]
         owners = [name for owner in finding.owners for name in (owner.id, f"{owner.kind} {owner.name}", owner.user)]
         states = [finding.severity, finding.confidence, "silenced" if finding.silenced else "drifted"]
-        facets = {"source": [finding.source], "rule": [finding.rule], "state": states}
+        facets = {"source": spellings.of_source(finding.source), "rule": [finding.rule], "state": states}
         return row(finding.id, cells, [*words, *owners, *spellings.of_gpus(gpus_of(finding))], facets, parent=parent)
 
     rows = []

@@ -8,7 +8,7 @@ from gpudrift.model.text import count, natural_key
 from gpudrift.tui.marks import GPU_STATES, HOST_DRIFT
 from gpudrift.tui.page import Grid, Page
 from gpudrift.tui.rows.inventory import families, short_model
-from gpudrift.tui.rows.terms import Spellings, gpu_facets
+from gpudrift.tui.rows.terms import Spellings
 from gpudrift.tui.sheet import Column, Holds, Row, Sheet, row
 from gpudrift.tui.spans import Span, Tone
 
@@ -46,7 +46,7 @@ class FleetRows:
             Span(str(states.count(GpuState.FREE))),
         ]
         words = [*self._spellings.of_host(host), *self._spellings.of_gpus(gpus)]
-        facets = gpu_facets(gpus, self._rules, unplaced)
+        facets = self._spellings.facets(gpus, self._rules, unplaced)
         facets["state"] += [GpuState.DRIFTED] if unplaced else []
         self._hosts[heading].append(row(host, cells, words, facets, parent=f"\0{heading}"))
 
@@ -64,7 +64,9 @@ class FleetRows:
         """Each pair of figures is what the ledger says and then what is true."""
         order = sorted(self._true, key=lambda pair: (-self._true[pair][GpuState.DRIFTED], pair))
         header = ("SOURCE", "MODEL", "GPUS", "FREE", "HELD", "FENCED", "DRIFTED", "UNKNOWN")
-        grid = Grid([self._total(*pair) for pair in order], header, figures=6)
+        # Without its last column, the table fits 80 columns.
+        end = None if any(true[GpuState.UNKNOWN] for true in self._true.values()) else -1
+        grid = Grid([self._total(*pair)[:end] for pair in order], header[:end], figures=len(header[2:end]))
         legend = [span for state, mark in GPU_STATES.items() for span in (mark, Span(f" {state}  ", Tone.DIM))]
         return Page([*legend, HOST_DRIFT, Span(" host  ", Tone.DIM), Span("ledger → true", Tone.STRONG)], [grid])
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from gpudrift.model.gpus import Gpu, View, ViewState
+from gpudrift.model.gpus import Gpu, Process, View, ViewState
 from gpudrift.tui.marks import GPU_STATES, VIEW_TONES, labelled
-from gpudrift.tui.rows.terms import Spellings, gpu_facets
+from gpudrift.tui.rows.terms import Spellings
 from gpudrift.tui.sheet import Column, Holds, Row, Sheet, row, sheet
 from gpudrift.tui.spans import Span, Tone
 
@@ -71,7 +71,7 @@ class InventoryRows:
             Span(_who(gpu)),
         ]
         words = [*self._spellings.of_host(gpu.host), gpu.kind, *gpu.findings, *self._spellings.of_gpus([gpu])]
-        facets = gpu_facets([gpu], self._rules, unplaced)
+        facets = self._spellings.facets([gpu], self._rules, unplaced)
         return row(gpu_key(gpu), cells, [gpu.key, *words], facets, children, parent)
 
 
@@ -87,6 +87,14 @@ def short_model(model: str | None) -> str:
     return (model or "").removeprefix("NVIDIA").lstrip(" -")
 
 
+def process_owner(process: Process) -> str:
+    return next(iter(_owners(process)), None) or f"pid {process.pid or '?'}"
+
+
+def _owners(process: Process) -> Sequence[str]:
+    return [label for label in process.chain if not label.startswith("container ")] or process.chain
+
+
 def _memory(gpu: Gpu) -> str:
     if gpu.memory_mib is None:
         return ""
@@ -99,6 +107,5 @@ def _who(gpu: Gpu) -> str:
     if working := [process for process in gpu.processes if not process.resident]:
         first = working[0]
         own = " ".join(str(part) for part in (first.pid, first.name) if part)
-        chain = [label for label in first.chain if not label.startswith("container ")] or first.chain
-        return " → ".join(filter(None, (own, *chain))) + (f" +{len(working) - 1}" if working[1:] else "")
+        return " → ".join(filter(None, (own, *_owners(first)))) + (f" +{len(working) - 1}" if working[1:] else "")
     return ", ".join(dict.fromkeys(owner for view in gpu.views for owner in view.owners))

@@ -42,7 +42,7 @@ def _source_row(source: SourceStatus) -> Row:
     ]
     hosts = [host for problem in source.problems for host in problem.hosts]
     words = [source.name, source.kind, source.identity, source.message, *hosts]
-    return row(source.name, cells, words, {"source": [source.name], "state": [source.status]})
+    return row(source.name, cells, words, {"source": [source.name, source.kind], "state": [source.status]})
 
 
 def _unread_row(key: str, state: Span, name: str, message: str) -> Row:

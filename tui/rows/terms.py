@@ -36,12 +36,16 @@ class Spellings:
                 words += (label, *self._owners.get(label, ()))
         return words
 
+    def of_source(self, name: str) -> list[str]:
+        """`source:slurm` finds a Slurm cluster whatever it is called."""
+        source = self._inventory.sources.get(name)
+        return [name, source.kind] if source else [name]
 
-def gpu_facets(gpus: Iterable[Gpu], rules: Mapping[str, str], unplaced: Iterable[str]) -> dict[str, list[str]]:
-    """What the selectors match. `rules` has each finding's rule by its id, `unplaced` those of the whole host."""
-    facets: dict[str, list[str]] = {"source": [], "state": [], "rule": [*unplaced]}
-    for gpu in gpus:
-        facets["source"] += [view.source for view in gpu.views]
-        facets["state"].append(gpu.state)
-        facets["rule"] += [rules[finding] for finding in gpu.findings]
-    return facets
+    def facets(self, gpus: Iterable[Gpu], rules: Mapping[str, str], unplaced: Iterable[str]) -> dict[str, list[str]]:
+        """What the selectors match. `rules` has each finding's rule by its id, `unplaced` those of the whole host."""
+        facets: dict[str, list[str]] = {"source": [], "state": [], "rule": [*unplaced]}
+        for gpu in gpus:
+            facets["source"] += [name for view in gpu.views for name in self.of_source(view.source)]
+            facets["state"].append(gpu.state)
+            facets["rule"] += [rules[finding] for finding in gpu.findings]
+        return facets

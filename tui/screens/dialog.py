@@ -8,7 +8,7 @@ from gpudrift.tui.page import Page
 from gpudrift.tui.screens.typing import Result, TypingScreen
 from gpudrift.tui.spans import Span, Tone
 from gpudrift.tui.widgets.bar import Item
-from gpudrift.tui.widgets.page_view import PageView
+from gpudrift.tui.widgets.page_view import Framed
 
 _HEADER = 3  # lines that stay in sight
 DIALOG_KEYS = {
@@ -28,7 +28,7 @@ class Dialog(TypingScreen[Result], ModalScreen[Result], Generic[Result], inherit
 
     def __init__(self) -> None:
         super().__init__()
-        self.body = PageView()
+        self.body = Framed()
 
     def show(self, page: Page) -> None:
         self.body.show(page)
@@ -44,7 +44,7 @@ class Dialog(TypingScreen[Result], ModalScreen[Result], Generic[Result], inherit
                 int(each.styles.height.value) for each in frame.children[1:] if each.display and each.styles.height
             )
             width, height = self.app.size
-            width = min(width, self.WIDEST)
+            width = width if width < self.WIDEST + 16 else self.WIDEST  # no slivers of the view at its sides
             frame.styles.width = width
             frame.styles.height = min(height - _HEADER, self.body.height_wanted(width - 2, height) + below + 3)
 

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 from textual import events
 from textual.app import ComposeResult
 
-from gpudrift.model.text import count
+from gpudrift.model.text import count, printable
 from gpudrift.tui.export import save
 from gpudrift.tui.feed import Feed
 from gpudrift.tui.keys import KEYS, in_order
@@ -148,16 +148,20 @@ class MainScreen(TypingScreen[None]):
         self._with_page(lambda page: self._copy(plain_text(page), "the details"))
 
     def action_copy_commands(self) -> None:
-        self._with_page(lambda page: self._copy("\n".join(page.commands), "the commands"))
+        self._with_page(lambda page: self._copy("\n".join(map(printable, page.commands)), "the commands"))
 
     def action_save(self) -> None:
-        self._with_page(lambda page: f"Saved to {save(plain_text(page), time.time())}")
+        self._with_page(self._save)
+
+    def _save(self, page: Page) -> str:
+        path = save(plain_text(page), time.time())
+        return f"Saved to {path.name} in {path.parent}"  # a long folder must not push the name off the screen
 
     def _copy(self, text: str, what: str) -> str:
         if not text:
             raise Declined("There is nothing of that kind to copy here.")
         self.app.copy_to_clipboard(text)
-        return f"Sent {what} to your terminal's clipboard. If it stays empty, W saves a file."
+        return f"Sent {what} to the clipboard. If it stays empty, W saves a file."
 
     def _place(self) -> Place | None:
         if not (place := self.browser.place):

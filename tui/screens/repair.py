@@ -15,7 +15,7 @@ from textual.containers import Vertical
 from gpudrift.model.text import printable
 from gpudrift.tui.keys import in_order
 from gpudrift.tui.layout import plain_text
-from gpudrift.tui.page import Block, Page, Paragraph, say
+from gpudrift.tui.page import Block, Page, say
 from gpudrift.tui.screens.dialog import DIALOG_KEYS, Dialog, button
 from gpudrift.tui.spans import Span, Tone
 from gpudrift.tui.widgets.bar import Bar, key_hint
@@ -133,7 +133,7 @@ class RepairDialog(Dialog[None]):
 
     def _show_buttons(self) -> None:
         cancelling = not self.editor and self._choices.cursor is None
-        hints = [key_hint("↑↓", "scroll")]
+        hints = [key_hint("up/down", "scroll")]
         buttons = [button("Close", "cancel", cancelling)]
         if self.stage is Stage.REASON:
             hints, buttons = [], [button("Cancel", "cancel", False), button("Show the plan", "accept", True)]
@@ -199,7 +199,7 @@ class RepairDialog(Dialog[None]):
         def advance(step: str) -> None:
             steps.append(step)
             done = [say(text, Tone.DIM, Span("·", Tone.DIM)) for text in steps[-12:-1]]
-            self._tell("Applying…", Paragraph(self._proposal.page.title), *done, say(step, mark=Span("▸", Tone.ACCENT)))
+            self._tell(f"Applying to {request.typed}…", *done, say(step, mark=Span("▸", Tone.ACCENT)))
 
         advance("Starting")
         try:

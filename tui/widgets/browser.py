@@ -108,7 +108,8 @@ class Browser(Widget):
     def receive(self, news: Published, filling_in: bool) -> None:
         rows = self.views[news.view]
         rows.note = news.note
-        rows.load(news.sheet, to_top=filling_in and not rows.listing.cursor)
+        # A cursor that was left on top of another view stays on top, where the worst or latest row arrives.
+        rows.load(news.sheet, to_top=not rows.listing.cursor and (filling_in or rows is not self.rows))
         self._arrange()
         if rows is self.rows:
             self._update_preview(wait=False)
@@ -156,7 +157,7 @@ class Browser(Widget):
             self.workers.cancel_group(self, "Preview")
             self._preview.show(None)
         elif self._preview.display or self.opened:
-            self._preview.more = "o for more" if isinstance(wanted, Totals) else "enter for more"
+            self._preview.more = "more" if isinstance(wanted, Totals) else "enter for more"
             self._fetch(self._preview, wanted, top=0, delay=_SETTLE_SECONDS if wait else 0)
 
     def _fetch(self, into: Preview | Reader, place: Place, top: int | None, delay: float = 0) -> None:

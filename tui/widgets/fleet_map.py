@@ -80,7 +80,7 @@ class FleetMap(Rows):
             name, cells = row.cells[:2]
             tone = Tone.STRONG if lit else row.tones[0]
             line.append(Span("▌", Tone.ACCENT, True) if lit else Span(" "))
-            line.append(Span(fit(name, band.name_width) + " ", tone, lit))
+            line.append(Span(fit(name, band.name_width, right=True) + " ", tone, lit))
             for glyph, run in groupby(fit(cells, band.cells_width) + " "):
                 line.append(Span("".join(run), _TONES.get(glyph, Tone.DIM), lit))
         return line

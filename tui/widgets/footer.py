@@ -41,7 +41,7 @@ class Footer(Widget):
             keys += ["c", "W"] if page and page.commands else ["W"]
             position = ""
         else:
-            keys = _HINTS[browser.rows.view].split()
+            keys = (_HINTS[browser.rows.view] if listing.shown else "/ tab r :").split()
             position = f"{listing.cursor + 1:,}/{len(listing.shown):,}" if listing.shown else ""
         self._hints = [key_hint(key, KEYS[key].label, KEYS[key].action) for key in keys]
         if filtered and not browser.opened:

@@ -4,10 +4,14 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import ClassVar
 
+from rich.text import Text
+from textual.widget import Widget
+
 from gpudrift.tui.keys import SCROLLING, in_order
 from gpudrift.tui.layout import lay_out, safe
 from gpudrift.tui.page import Page
 from gpudrift.tui.spans import Line, Span, Tone, fit_line, width_of
+from gpudrift.tui.theme import style_of
 from gpudrift.tui.widgets.canvas import Canvas
 
 
@@ -15,6 +19,7 @@ class PageView(Canvas):
     """A title in a rule, then the blocks. Only as much is laid out as has been looked at."""
 
     more = "↓ more"
+    _title_lines = 1
     page: Page | None = None
     _top = 0
     _width = 0
@@ -32,14 +37,20 @@ class PageView(Canvas):
             return []
         if width != self._width:
             self._width, self._laid, self._rest = width, [], lay_out(self.page.blocks, width - 3)
-        self._laid += islice(self._rest, max(0, self._top + height - len(self._laid)))
-        self._top = max(0, min(self._top, len(self._laid) - height + 1))
-        end = self._top + height - 1
+        room = height - self._title_lines
+        self._laid += islice(self._rest, max(0, self._top + room + 1 - len(self._laid)))
+        self._top = max(0, min(self._top, len(self._laid) - room))
+        end = self._top + room
         hint = self.more if end < len(self._laid) else "↑ end" if self._top else ""
-        return [rule(self.page.title, hint, width), *([Span("  "), *line] for line in self._laid[self._top : end])]
+        body = ([Span("  "), *line] for line in self._laid[self._top : end])
+        return [*self._entitle(self.page.title, hint, width), *body]
+
+    def _entitle(self, title: Line, hint: str, width: int) -> Sequence[Line]:
+        return [rule(title, hint, width)]
 
     def height_wanted(self, width: int, most: int) -> int:
-        return 1 + sum(1 for _ in islice(lay_out(self.page.blocks if self.page else (), width - 3), most - 1))
+        lines = lay_out(self.page.blocks if self.page else (), width - 3)
+        return self._title_lines + sum(1 for _ in islice(lines, most - self._title_lines))
 
     def action_step(self, lines: int) -> None:
         self._top = max(0, self._top + lines)
@@ -57,6 +68,19 @@ class PageView(Canvas):
 
 class Preview(PageView):
     more = "enter for more"
+
+
+class Framed(PageView):
+    """Its title goes in the border of its parent."""
+
+    _title_lines = 0
+
+    def _entitle(self, title: Line, hint: str, width: int) -> Sequence[Line]:
+        if isinstance(frame := self.parent, Widget):
+            theme = self.app.theme
+            frame.border_title = Text.assemble(*((text, style_of(theme, tone)) for text, tone, _ in safe(title)))
+            frame.border_subtitle = hint
+        return []
 
 
 class Reader(PageView, can_focus=True):

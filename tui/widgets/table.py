@@ -25,8 +25,14 @@ class Table(Rows):
         listing = self.listing
         top = self.first_line(listing.cursor, len(listing.shown), height - 1)
         self._place(listing.shown[top : top + height - 1], width - _MARGIN - 1)
-        rows = enumerate(listing.shown[top : top + height - 1], top)
-        return [self._header(width), *(self._line(row, index == listing.cursor, width) for index, row in rows)]
+        lines, above = [self._header(width)], None
+        for index, row in enumerate(listing.shown[top : top + height - 1], top):
+            first = row.cells[0]
+            if first == above and listing.columns[0].holds is Holds.TEXT:  # so that each host's rows read as a block
+                row = replace(row, tones=Tone.DIM + row.tones[1:])
+            lines.append(self._line(row, index == listing.cursor, width))
+            above = first
+        return lines
 
     def height_wanted(self, width: int) -> int:
         listing = self.listing

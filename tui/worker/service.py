@@ -13,7 +13,7 @@ from gpudrift.engine.memory import silence
 from gpudrift.engine.selection import Selection
 from gpudrift.engine.session import Session
 from gpudrift.inventory.snapshot import Snapshot
-from gpudrift.inventory.why import why
+from gpudrift.inventory.why import no_match, why
 from gpudrift.model.errors import InputError
 from gpudrift.model.text import count, timestamp
 from gpudrift.state import silences
@@ -107,12 +107,11 @@ class Service:
         if (answer := why(snapshot, subject)).matches:
             command = f"gpudrift why {shlex.quote(subject)} {self._session.selection.arguments()}"
             return answer_page(answer, command.rstrip())
-        unknown = f"No host, GPU, job, pod, VM, user or pid is named exactly {subject}."
-        unknown += "" if snapshot.complete else " Not every source was read whole, so there may still be one."
         if otherwise is None:
-            raise InputError(unknown)
+            raise InputError(no_match(snapshot, subject))
         page = self._page(otherwise)
-        return replace(page, blocks=[say(f"{unknown} This is the first match.", Tone.DIM), BLANK, *page.blocks])
+        note = say(f"Nothing is named exactly {subject}. This is the filter's first match.", Tone.DIM)
+        return replace(page, blocks=[note, BLANK, *page.blocks])
 
     def _silence(self, request: wire.Silence) -> str:
         snapshot, folder, now = self._publisher.survey.snapshot, self._session.config.state.path, time.time()
