@@ -9,15 +9,15 @@ from tests.harness import ROOT, clean_environment
 from tests.lab.servers import require
 from tests.tui.driving import Operator, console
 
-SIZE = (132, 38)
+SIZE = (132, 42)
 FOLDER = ROOT / "screenshots"
 # Each picture's keys from the open console, and a text that shows that the screen is ready.
 SCENES = {
-    "drift": ([], "RAW EVIDENCE"),
-    "evidence": ([*"/kvm-03", "down", "enter"], "ABOUT THIS RULE"),
-    "fleet": (["2"], "ledger → true"),
-    "inventory": (["3"], "DEVICE"),
-    "repair": ([*"/h003", "down", "x"], "GUARDS"),
+    "drift": ([*"j"], "KNOWN CAUSE"),
+    "fleet": ([*"2gj"], "ledger → true"),
+    "inventory": ([*"3/g[007-012]", "down", *"j" * 19], "pid 21974"),
+    "repair": ([*"jjjjjjx"], "GUARDS"),
+    "light": ([*"tjj"], "scontrol -d show node g011"),
 }
 
 
@@ -33,7 +33,7 @@ async def main() -> None:
     FOLDER.mkdir(exist_ok=True)
     async with console(SIZE) as operator:
         for name, (keys, ready) in SCENES.items():
-            await operator.press("escape", "1", "escape", *keys)
+            await operator.press("escape", "1", "escape", "g", *keys)
             await operator.sees(ready)
             await operator.pilot.pause(0.5)
             draw(operator, FOLDER / f"{name}.png")
