@@ -5,7 +5,7 @@ import click
 from gpudrift.cli import exits
 from gpudrift.cli.collect import snapshot_of
 from gpudrift.cli.options import filled, format_option, output_option, source_options
-from gpudrift.cli.output import new_page, show, write
+from gpudrift.cli.output import new_page, notify, show, write
 from gpudrift.model.errors import InputError
 
 if TYPE_CHECKING:
@@ -51,6 +51,8 @@ def diff(selection: "Selection", before: str, after: str | None, form: str, outp
     changes = compare(
         snapshot_of(earlier), snapshot_of(selection if selection.paths else replace(selection, from_host=None))
     )
+    if changes.before.as_of and changes.after.as_of and changes.before.as_of > changes.after.as_of:
+        notify("warning: BEFORE is dated later than AFTER, so what is new may read as cleared")
     if form == "json":
         write(json.encode(changes), output)
     else:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from msgspec import Struct
 
@@ -13,13 +13,14 @@ from gpudrift.model.facts import Topic
 from gpudrift.model.hardware import Device, DeviceKind, Health
 from gpudrift.model.text import count, listing
 
+Change = Literal["missing", "new", "moved", "replaced", "health", "layout", "driver", "ledger", "unknown"]
 _PARTITIONS = {DeviceKind.MIG: Topic.MIGS, DeviceKind.VF: Topic.VFS, DeviceKind.MDEV: Topic.MDEVS}
 
 
 class DeviceChange(Struct, frozen=True):
     """`unknown`: one side could not see it."""
 
-    change: Literal["missing", "new", "moved", "replaced", "health", "layout", "driver", "ledger", "unknown"]
+    change: Change
     host: str
     device: str | None
     says: str
@@ -46,7 +47,7 @@ def device_changes(before: Snapshot, after: Snapshot, renamed: Mapping[str, str]
     changes += [_unmatched(card, pairs[card.host].after, "missing", "afterwards") for card in old]
     changes += [_unmatched(card, pairs[card.host].before, "new", "before") for card in new]
     changes += [change for pair in pairs.values() for change in _ledger_changes(pair, before, after, renamed)]
-    return list(dict.fromkeys(changes))
+    return sorted(dict.fromkeys(changes), key=lambda it: get_args(Change).index(it.change))
 
 
 def _pairs(before: Snapshot, after: Snapshot) -> Iterator[_Pair]:

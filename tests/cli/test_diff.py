@@ -17,6 +17,7 @@ def test_a_capture_against_the_live_host(home):
     code, diff = site.json("diff", "before.zip")
     assert (code, [(it["change"], it["says"]) for it in diff["devices"]]) == (1, [("health", "needs a reset -> ok")])
     assert [it["change"] for it in valid("diff", diff)["findings"]] == ["cleared"]
+    assert "BEFORE is dated later" in gpudrift("diff", "before.zip", "before.zip", "--as-of", "2020-01-01").stderr
 
 
 def test_anonymized_captures_compare_only_under_one_key(home):

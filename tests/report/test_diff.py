@@ -88,6 +88,14 @@ def test_a_new_driver_is_one_change_for_each_host(fleet, monkeypatch):
     assert changes(diff) == [("driver", host, None) for host in ("g001", "g002", "m001")]
 
 
+def test_a_missing_card_is_listed_before_the_new_drivers(fleet, monkeypatch):
+    def upgrade(*hosts):
+        monkeypatch.setattr(nvidia_smi, "DRIVER", "590.1")
+        hosts[1].pop()
+
+    assert [it.change for it in after(fleet, upgrade).devices] == ["missing", "driver", "driver", "driver"]
+
+
 def test_a_ledger_with_a_new_shape(fleet):
     diff = after(fleet, lambda *_: setattr(fleet.slurm.nodes[0], "slots", 3))
     assert [it.says for it in diff.devices] == ["Slurm no longer lists 1 GPU in gpu"]
