@@ -77,6 +77,17 @@ KNOWN_CAUSES = (
     ),
     KnownCause(
         Cause(
+            "gpustack-stale-instance",
+            "An Instance keeps its last status while GPUStack's worker is stopped",
+            "Start the GPUStack worker, which then corrects the status. Do not delete the Instance.",
+            "https://github.com/gpustack/gpustack/issues/6279",
+        ),
+        "GPUStack",
+        ("bad-record/object",),
+        ClueKind.CONTROLLER_DOWN,
+    ),
+    KnownCause(
+        Cause(
             "plugin-marked-unhealthy",
             "The device plugin marks a card unhealthy after an Xid error, and never clears that",
             "Look for Xid errors in the host's kernel log first. Restarting the plugin brings the card back untested.",

@@ -3,6 +3,7 @@ from collections.abc import Iterator, Sequence
 from gpudrift.inventory.book import Book, cores, memory, units
 from gpudrift.inventory.machine import Machine
 from gpudrift.model.findings import Severity
+from gpudrift.model.hardware import DeviceKind
 from gpudrift.model.ledger import Claim, Offer, OwnerKind, OwnerState
 from gpudrift.model.signs import ClueKind
 from gpudrift.model.text import listing
@@ -10,6 +11,7 @@ from gpudrift.rules.base import Rule, Symptom, each_book, offer_keys, place_of, 
 
 
 def check(machine: Machine, book: Book) -> Iterator[Symptom]:
+    yield from _shared_vfs(machine, book)
     for offer_id, held in book.held.items():
         offer = book.offers.get(offer_id)
         if offer is None or (len(held) < 2 and not _excess(offer, held)):
@@ -19,6 +21,26 @@ def check(machine: Machine, book: Book) -> Iterator[Symptom]:
             yield from _in_pool(machine, book, offer, claims)
         elif why := _excess(offer, claims) or ("held twice" if _clash(claims) else None):
             yield _symptom(book, offer, claims, offer_keys(machine, book, offer), why)
+
+
+def _shared_vfs(machine: Machine, book: Book) -> Iterator[Symptom]:
+    """Pods that share a card each get a VF of their own. The ledger does not say which, so only processes show it."""
+    hardware = machine.hardware
+    for offer_id, held in book.held.items() if hardware.in_use else ():
+        offer = book.offers.get(offer_id)
+        if offer is None or offer.is_pool or len(held) < 2:
+            continue
+        pods = {claim.owner for claim in held if _competes(book, claim) and book.owner(claim).kind is OwnerKind.POD}
+        for part in hardware.children(offer_keys(machine, book, offer)[0]):
+            seen = {
+                owner: said(use.proof, f"{owner.label} has a process on {part.key}")
+                for use in hardware.uses_on(part.key)
+                for owner in map(book.source.owner_of, use.holders)
+                if part.kind is DeviceKind.VF and not use.resident and owner and owner.id in pods
+            }
+            if len(seen) > 1:
+                detail = f"{part.key} (one VF) by {listing(owner.label for owner in seen)}"
+                yield Symptom(place_of(book), "over", detail, list(seen.values()), (part.key,), tuple(seen))
 
 
 def _competes(book: Book, claim: Claim) -> bool:

@@ -1,15 +1,21 @@
 import pytest
+from msgspec.structs import replace
 
+from gpudrift.model.hardware import DeviceKind
 from gpudrift.model.ledger import OwnerState
 from tests.facts import (
+    address,
+    card,
     claim,
     found,
+    hardware,
     job,
     kube,
     ledger,
     only,
     pod,
     pool,
+    process,
     shared,
     slots,
 )
@@ -51,3 +57,13 @@ def test_a_suspended_ending_or_unread_owner(state):
 def test_parts_of_one_card_clash_only_where_they_overlap(theirs, expected):
     ours = claim("a", 0, slots=(0, 1), exclusive=True)
     assert found(kube(shared(0), pod("a"), ours, pod("b"), claim("b", 0, slots=theirs, exclusive=True))) == expected
+
+
+@pytest.mark.parametrize(("theirs", "expected"), [(2, []), (1, [("double-booked", 1)])])
+def test_two_pods_processes_on_one_vf(theirs, expected):
+    vfs = [card(0, kind=DeviceKind.VF, address=address(0, n), uuid=None, index=n, parent=address(0)) for n in (1, 2)]
+    uses = [
+        replace(process(0, f"pod {name}", pid=ord(name)), device=address(0, n)) for name, n in (("a", 1), ("b", theirs))
+    ]
+    source = kube(shared(0), pod("a"), claim("a", 0), pod("b"), claim("b", 0))
+    assert found(source, hardware(card(0), *vfs, *uses)) == expected

@@ -98,6 +98,12 @@ def test_an_instance_with_no_pod(phase, stale):
     assert drift(read(HOST, devices(HOST), instance("book", "s1", phase))) == [("bad-record", "s1")] * stale
 
 
+def test_a_stopped_worker_explains_a_stale_instance_and_no_other_bad_record():
+    items = HOST, devices(HOST), objects.worker_api(False)
+    assert read(*items, instance("book", "s1")).findings[0].cause.id == "gpustack-stale-instance"
+    assert read(*items, with_annotation("{")).findings[0].cause is None
+
+
 def with_annotation(value):
     user = stack_pod("p", "s1")
     user["metadata"]["annotations"][ALLOCATION] = value
