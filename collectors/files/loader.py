@@ -1,5 +1,6 @@
 """Asks every collector what it recognises in each saved file."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 
 from gpudrift.collectors.base import Saved, collector
@@ -11,6 +12,11 @@ from gpudrift.model.reading import KINDS, Kind, Reading, Reply
 
 _NOTICES = 10
 _EXPECTED = "docs/saved-output.md lists what can be read"
+# A report quotes its sources, and is often saved beside them.
+_OWN_OUTPUT = re.compile(
+    r'\s*(?:\{\s*"schema": ?[0-9]+,\s*"generated_at"|(?:Drift report|Inventory)  |# GPU drift report|host,key,kind,'
+    r"|id,rule,severity,|# HELP gpudrift_)"
+)
 
 
 def readings_from(files: Iterable[SavedFile], host: str | None, notify: Callable[[str], None]) -> list[Reading]:
@@ -45,6 +51,9 @@ def _host_in(path: tuple[str, ...]) -> str | None:
 
 
 def _recognise(file: SavedFile, host: str | None, unread: Callable[[str], None]) -> Iterator[tuple[Kind, Reply]]:
+    if _OWN_OUTPUT.match(file.text or ""):
+        unread("is gpudrift's own output: to replay a run, save it with `gpudrift capture`")
+        return
     for typed, text in pieces(file.text or ""):
         saved = Saved(text, file.path, host, typed)
         for kind in KINDS:
