@@ -76,11 +76,10 @@ class Commands:
         command = ["sh", "-c", _UNFILTERED, "sh", *(f"{name}={value}" for name, value in variables.items()), *argv]
         output = run([*ssh_argv(host, self.settings.ssh_options), shlex.join(command)], deadline)
         if output.status == SSH_FAILED and (problem := ssh_problem(output.stderr)):
-            raise SourceError(f"{host}: {problem.cause}", problem.fix)
+            raise SourceError(problem.cause, problem.fix)
         if output.status == 127:
-            raise SourceError(
-                f"{argv[0]} was not found on {host}", "Add it to the PATH of a non-interactive shell there."
-            )
+            fix = "Add it to the PATH of a non-interactive shell there."
+            raise SourceError(f"{argv[0]} was not found on the `ssh` host", fix)
         return output
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 from msgspec import structs
 
-from gpudrift.collectors.slurm import topics
+from gpudrift.collectors.slurm import gres, topics
 from gpudrift.collectors.slurm.answers import Answers, read_answers, slot_lines
 from gpudrift.collectors.slurm.balance import Outlook, balance_of
 from gpudrift.collectors.slurm.config import has_flag
@@ -77,6 +77,14 @@ def _add_nodes(facts: Facts, answers: Answers, reading: Reading) -> None:
         if balance.doubt and host.state is not HostState.STARTING:
             _blind(facts, _OF_JOBS, structs.replace(balance.doubt, hosts=(node.name,)))
     offered = {offer.host for offer in facts.offers}
+    others = [
+        name
+        for name, (node, _) in answers.nodes.items()
+        if name not in offered and not gres.entries(node.gres) and gres.names_an_accelerator(node.gres)
+    ]
+    if others:
+        facts.coverage.extend(Coverage((Topic.OFFERS,), whole=False, host=name) for name in others)
+        facts.notes.append(f"{count(len(others), 'node')} with cards under another GRES than gpu: not checked")
     if waking := sum(host.state is HostState.STARTING and host.name in offered for host in facts.hosts):
         facts.notes.append(f"{count(waking, 'GPU node')} powered down or not yet registered: counters not checked")
 

@@ -15,6 +15,7 @@ _ENTRY = re.compile(
     r"(\w+)(?::(\(null\)|[^:(),]+))??(?::no_consume)?(?::([0-9]{1,18})([KMGTP]?))?(?:\(([^()]*)\))?", re.IGNORECASE
 )
 _BETWEEN_COMMAS = re.compile(r"(?:[^,(]|\([^)]*\)?)+")
+_OTHER_ACCELERATOR = re.compile(r"(?:^|,)\w*?(?:[ghinptx]pu|[dg]cu|mlu|accel|gaudi)", re.IGNORECASE)
 _FRACTION = re.compile(r"([0-9]{1,18}|-)/[0-9]+")
 _MIG_TYPE = re.compile(r"(?<![a-z0-9])[0-9]g[._][0-9]+gb", re.IGNORECASE)
 _UNCONSUMED = re.compile(r"(?:^|,)gpu(?::[^:,]+)*:0\((IDX:[^()]*)\)")
@@ -40,6 +41,11 @@ class Usage(Struct, frozen=True, gc=False):
 
 def split(text: str) -> list[str]:
     return _BETWEEN_COMMAS.findall(text)
+
+
+def names_an_accelerator(text: str) -> bool:
+    """Sites choose a GRES's name freely, such as `xpu` for Kunlunxin."""
+    return _OTHER_ACCELERATOR.search(text) is not None
 
 
 @lru_cache(maxsize=4096)

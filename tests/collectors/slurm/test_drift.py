@@ -2,7 +2,10 @@
 
 import pytest
 
+from gpudrift.collectors.files.loader import readings_from
+from gpudrift.collectors.files.walk import SavedFile
 from gpudrift.collectors.slurm.collector import parse
+from gpudrift.engine.analysis import analyse
 from tests.collectors.slurm.written import NO_JOBS, causes, drift, findings, job, node, saved
 
 TWO_USED = "gpu:a100:2(IDX:0-1)"
@@ -163,3 +166,15 @@ def test_a_job_that_stays_completing(ended, rules):
 def test_the_log_is_evidence_until_the_counters_are_rebuilt(later, shown):
     (found,) = findings(saved(node(used=TWO_USED), NO_JOBS, LEAK_LINE + later))
     assert any("bad node_offset" in each.raw for each in found.evidence) is shown
+
+
+@pytest.mark.parametrize(("gres", "expected"), [("xpu:p800:1", []), ("nic:1", ["unlisted-device"])])
+def test_cards_under_another_gres_name_are_not_called_unlisted(gres, expected):
+    texts = {
+        "nodes": node(gres=gres, used="(null)") + NO_JOBS,
+        "hosts/g1/cards": "index, pci.bus_id, name\n0, 00000000:3B:00.0, NVIDIA A100\n",
+    }
+    files = [SavedFile(path, tuple(path.split("/")), text) for path, text in texts.items()]
+    snapshot = analyse(readings_from(files, None, [].append))
+    assert [each.rule for each in snapshot.findings] == expected
+    assert any("another GRES" in note for note in snapshot.sources[0].notes) == (not expected)

@@ -73,7 +73,7 @@ def test_a_missing_slurm_conf(tmp_path):
 
 def test_ssh_that_is_refused(ssh_lab):
     ssh_lab.add_host("closed", Port=ssh_lab.refusing_port)
-    with pytest.raises(SourceError, match="closed: the SSH connection was refused"):
+    with pytest.raises(SourceError, match="the SSH connection was refused"):
         live(ssh="closed", ssh_options=ssh_lab.options)
 
 
