@@ -14,7 +14,7 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]
     verbs: [get, list]
-  # GPUStack, and what its objects own. Not read in a cluster without it.
+  # GPUStack, and what its objects own. Deployments and ReplicaSets are read wherever one owns a GPU pod.
   - apiGroups: [worker.gpustack.ai]
     resources: [devices, instances, modeldeployments]
     verbs: [get, list]

@@ -8,7 +8,7 @@ Kind = Literal["hardware", "slurm", "kubernetes", "cloudstack", "openstack"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
-class Problem(Struct, frozen=True, gc=False, omit_defaults=True):
+class Problem(Struct, frozen=True, gc=False):
     """Why an answer is missing or incomplete. Equal causes are folded, so keep host names out of them."""
 
     cause: str
