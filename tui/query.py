@@ -98,8 +98,10 @@ def _free_word(token: str, negated: bool) -> Word:
     if "[" in token or "," in token:
         with suppress(ValueError):
             hosts = frozenset(expand(token))
-            start = token.partition("[")[0]
-            return Word((start if all(host.startswith(start) for host in hosts) else "",), None, negated, hosts)
+            start, last = min(hosts), max(hosts)
+            while not last.startswith(start):
+                start = start[:-1]
+            return Word((f" {start}",), None, negated, hosts)
     if address := parse_address(token):
         return Word((address,), negated=negated)
     if _UUID_PART.fullmatch(token):

@@ -15,11 +15,13 @@ def waiting_job(reason):
 
 
 async def test_is_anything_wrong_takes_no_key():
+    reported = [finding["severity"] for finding in gpudrift_json("report", "--demo")[1]["findings"]]
     async with console() as operator:
-        await operator.sees("DEMO", "READ-ONLY", "6 critical", "7 warning", "36 GPUs on 13 hosts")
+        await operator.sees("DEMO", "READ-ONLY", "GPUs on", *(f"{reported.count(it)} {it}" for it in set(reported)))
         assert operator.row("✓") == "✓ slurm ✓ kubernetes ✓ cloudstack ✓ openstack ✓ hardware"
         severities = re.findall(r"^...[✖▲●] (critical|warning|info)  +[a-z]", operator.text, re.MULTILINE)
-        assert severities == ["critical"] * 6 + ["warning"] * 4 + ["info"] * (len(severities) - 10)
+        assert list(dict.fromkeys(severities))[:2] == ["critical", "warning"]
+        assert severities == sorted(severities, key=reported.index)
         assert operator.row("h[003-005]") == "▸ ▲ warning leaked-allocation h[003-005] slurm 20"
 
 

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, cast
 
 from msgspec.structs import replace
@@ -68,7 +69,8 @@ class Link:
     def close(self) -> None:
         if self._listening and not self._listening.done():
             # The event loop still watches this descriptor, and closes it when it sees the end.
-            self._socket.shutdown(socket.SHUT_RDWR)
+            with suppress(OSError):
+                self._socket.shutdown(socket.SHUT_RDWR)
         else:
             self._socket.close()
 
