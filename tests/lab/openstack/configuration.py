@@ -24,6 +24,9 @@ project_domain_id = default"""
         return f"[{section}]\nconnection = sqlite:///{folder}/{name}.db\nsqlite_synchronous = false"
 
     (folder / "keystone.conf").write_text(f"""{database("database", "keystone")}
+[cache]
+enabled = true
+backend = oslo_cache.dict
 [identity]
 password_hash_rounds = 4
 [fernet_tokens]
