@@ -3,18 +3,28 @@
 import re
 from collections.abc import Iterator
 
+_TOOLS = (
+    "sudo|ssh|scontrol|sinfo|squeue|slurmd|kubectl|oc|nvidia-smi|xpu[-_]smi|amd-smi|lspci|virsh|mdevctl"
+    "|openstack|cmk|curl|mysql|mariadb"
+)
+# The command matters: `kubectl get pods -n ml` or `nvidia-smi -i 0` shows only a part, which proves nothing absent.
 _PROMPT = re.compile(
-    r"""^(?:\([\w.-]+\)\ )?              # an active virtual environment
-    (?: \[[\w.-]+@[^\]\n]+\][$\#]        # [root@head ~]#
-      | [\w.-]+@[\w.-]+(?:[: ][^\s$\#%>]*\ ?)?[$\#%>]  # ops@head:~$
-      | -?(?:ba|z)?sh-[\d.]+[$\#]        # bash-5.1$
-      | [\w.-]+:[~/][^\s$\#]*\ ?[$\#]    # head:~ #
-      | PS\ [^>\n]+>
-      | \$
-      | \#(?=\ (?:sudo|scontrol|sinfo|squeue|slurmd|kubectl|nvidia-smi|xpu[-_]smi|amd-smi|lspci|virsh|mdevctl)\b)
-    )(?:\ +(.*))?$""",
+    rf"""^(?:
+      (?:\([\w.-]+\)\ )?                 # an active virtual environment
+      (?: \[[\w.-]+@[^\]\n]+\][$\#]      # [root@head ~]#
+        | [\w.-]+@[\w.-]+(?:[: ][^\s$\#%>]*\ ?)?[$\#%>]  # ops@head:~$
+        | -?(?:ba|z)?sh-[\d.]+[$\#]      # bash-5.1$
+        | [\w.-]+:[~/][^\s$\#]*\ ?[$\#]  # head:~ #
+        | PS\ [^>\n]+>
+        | \$
+      )(?=\ |$)
+      # Any other prompt counts only before a known tool, and only if it has none of the marks of a record.
+    | (?: (?![\s-])[^\n="|<{{,]{{0,80}}?[$\#%>\u276f\xbb] | \u279c\ [^\n]{{1,80}}?\  )(?=\ {{0,4}}(?:{_TOOLS})(?:\ |$))
+    )\ *((?:.*\\\n)*.*)""",
     re.MULTILINE | re.VERBOSE,
 )
+_MARKS = ("$", "#", "%", "> ", "\u276f", "\xbb", "\u279c")
+_CONTINUED = re.compile(r" ?\\\n>? *")
 _SCRIPT_FRAME = re.compile(r"^Script (?:started|done) on .*\n?", re.MULTILINE)
 
 
@@ -24,10 +34,10 @@ def pieces(text: str) -> Iterator[tuple[str, str]]:
         text = _SCRIPT_FRAME.sub("", text)
     typed, start = "", 0
     # A document's own lines may look like prompts; a search for the marks is also far quicker than the pattern.
-    if any(mark in text for mark in ("$ ", "# ", "% ", "PS ", "> ")):
+    if any(mark in text for mark in _MARKS):
         for prompt in _PROMPT.finditer(text):
             if (output := text[start : prompt.start()]).strip():
                 yield typed, output
-            typed, start = prompt[1] or "", prompt.end() + 1
+            typed, start = _CONTINUED.sub(" ", prompt[1]), prompt.end() + 1
     if (output := text[start:]).strip():
         yield typed, output

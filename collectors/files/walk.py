@@ -12,6 +12,8 @@ from gpudrift.collectors.limits import FILE_BYTES
 from gpudrift.model.errors import InputError
 from gpudrift.model.text import natural_key
 
+_PACKED = (b"\x1f\x8b", b"PK\x03\x04", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh9")  # gzip, zip, xz, zstd, bzip2
+
 
 class SavedFile(Struct, frozen=True):
     name: str  # for messages
@@ -24,7 +26,8 @@ def walk(paths: Iterable[Path], notify: Callable[[str], None]) -> Iterator[Saved
     seen: set[tuple[int, int, tuple[str, ...]]] = set()
     for path in paths:
         if str(path) == "-":
-            yield SavedFile("standard input", (), _text("standard input", sys.stdin.buffer.read(FILE_BYTES + 1)), True)
+            data = sys.stdin.buffer.read(FILE_BYTES + 1)
+            yield SavedFile("standard input", (), _text("standard input", data, True), True)
             continue
         named = not path.is_dir()
         for name in (str(path),) if named else _files_below(str(path), set(), notify):
@@ -42,7 +45,7 @@ def walk(paths: Iterable[Path], notify: Callable[[str], None]) -> Iterator[Saved
             except OSError as error:
                 # Even in a folder: the unread file might be the other half of a list.
                 raise InputError(f"cannot read {name}: {error.strerror}") from None
-            yield SavedFile(name, parts, _text(name, data), named)
+            yield SavedFile(name, parts, _text(name, data, named), named)
 
 
 def _files_below(folder: str, above: set[str], notify: Callable[[str], None]) -> Iterator[str]:
@@ -63,9 +66,11 @@ def _files_below(folder: str, above: set[str], notify: Callable[[str], None]) ->
             yield from _files_below(entry.path, above | {target}, notify)
 
 
-def _text(name: str, data: bytes) -> str | None:
+def _text(name: str, data: bytes, named: bool) -> str | None:
     if len(data) > FILE_BYTES:
         raise _too_large(name)
+    if named and (data.startswith(_PACKED) or data[257:262] == b"ustar"):
+        raise InputError(f"{name} is compressed or an archive: unpack it first")
     return decode(data)
 
 

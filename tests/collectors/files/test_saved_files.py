@@ -1,10 +1,12 @@
 """Files as people save them, through the real command's loader."""
 
 import codecs
+import gzip
 
 import pytest
 
 from gpudrift.collectors.files import walk
+from gpudrift.collectors.files.transcript import pieces
 from gpudrift.engine.selection import Selection
 from gpudrift.engine.session import Session
 from gpudrift.model.errors import InputError
@@ -58,6 +60,39 @@ PLAIN = transcript("[root@head ~]# ")
 def test_the_same_findings_however_it_was_saved(home, data):
     (home / "paste").write_bytes(data)
     assert leaks(read(home / "paste")) == [("leaked-allocation", "g1", 2, "observed")]
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        *("$ ", "# ", "head% ", "[root@head ~]#", "[12:01:02] ops@head:~$ ", "ops@head ~/x (main)> "),
+        *("\u276f ", "\u279c  ops git:(main) \u2717 ", "ops@head:~/My Files$ "),
+    ],
+)
+def test_a_command_that_narrows_its_output_is_seen_at_any_prompt(prompt):
+    text = f"{prompt}kubectl get pods \\\n>   -n ml\nfirst\n{prompt}nvidia-smi -i 0\nsecond\n"
+    assert list(pieces(text)) == [("kubectl get pods -n ml", "first\n"), ("nvidia-smi -i 0", "second\n")]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "JobId=1 JobName=a$ squeue -u me",
+        "    - echo > kubectl get",
+        '{"note": "# nvidia-smi -L"}',
+        "| 0  9001  C  ops$ nvidia-smi |",
+        "<description># virsh edit</description>",
+        "$HOME is full",
+    ],
+)
+def test_a_record_is_no_prompt(line):
+    assert list(pieces(f"a\n{line}\nb\n")) == [("", f"a\n{line}\nb\n")]
+
+
+def test_a_compressed_file_is_named_as_such(home):
+    (home / "paste").write_bytes(gzip.compress(PLAIN.encode()))
+    with pytest.raises(InputError, match="unpack it first"):
+        read(home / "paste")
 
 
 def test_a_folder_skips_with_a_notice_what_a_named_file_may_not_be(home):
