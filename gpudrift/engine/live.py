@@ -35,7 +35,7 @@ class Live:
         self._parsed: dict[LiveSource, Parsed] = {}
         self._symptoms: Symptoms = {}  # of the latest read
         self._read_at = 0.0
-        self._named: set[LiveSource] = set()
+        self._own_names: dict[LiveSource, str] = {}
         self._closed = threading.Event()
 
     def collect(self, early: Early | None = None, progress: Progress | None = None) -> Snapshot:
@@ -115,9 +115,8 @@ class Live:
         return one_name_each(ledgers, self._names)
 
     def _keep(self, source: LiveSource, reading: Reading, again: frozenset[str] | None) -> None:
-        if not source.settings.name and not reading.failure and source not in self._named:
-            source.name = unique_name(reading.name, {other.name for other in self.sources if other is not source})
-            self._named.add(source)
+        if not source.settings.name and not reading.failure and source not in self._own_names:
+            self._name(source, reading.name)
         reading = replace(reading, name=source.name)
         if again is not None and source in self._parsed:
             reading = with_other_hosts(reading, self._parsed[source][0], again)
@@ -125,6 +124,18 @@ class Live:
         with collector_paused():
             self._parsed[source] = reading, parse(reading)
         mark_our_fences(self._state, *self._parsed[source])
+
+    def _name(self, source: LiveSource, own: str) -> None:
+        """Of two namesakes the first listed gets the plain name, whichever answers first: ids and undos rest on it."""
+        self._own_names[source] = own
+        # After the first read a plan may hold a name, which must then go on meaning the same cluster.
+        named = [source] if self._read_at else [each for each in self.sources if each in self._own_names]
+        taken = {each.name for each in self.sources if each not in named}
+        for each in named:
+            each.name = unique_name(self._own_names[each], taken)
+            taken.add(each.name)
+            if each is not source and self._parsed[each][0].name != each.name:
+                self._keep(each, self._parsed[each][0], None)
 
     def _in_order(self) -> list[Parsed]:
         return [self._parsed[source] for source in self.sources if source in self._parsed]

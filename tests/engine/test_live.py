@@ -97,6 +97,16 @@ def test_sources_are_read_at_the_same_time(run):
     assert run(Scripted("a", meet), Scripted("b", meet)).collect().complete
 
 
+def test_namesakes_are_told_apart_by_their_order_not_their_speed(run):
+    second_is_in = threading.Event()
+    sources = run(Scripted("a", lambda: second_is_in.wait(60) and "leak"), Scripted("b", "healthy"))
+    for each in sources.sources:
+        each.reader.name = "cluster"
+    snapshot = sources.collect(lambda _: second_is_in.set())
+    assert [each.name for each in snapshot.sources] == ["cluster", "cluster-2"]
+    assert [each.source for each in snapshot.findings] == ["cluster"]
+
+
 def test_a_source_that_hangs_fails_alone_is_not_started_twice_and_recovers(run):
     release = threading.Event()
     stuck = Scripted("a", lambda: release.wait(60) and "healthy", "healthy")
