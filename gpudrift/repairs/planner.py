@@ -49,8 +49,12 @@ class Planner:
         for source in snapshot.inventory.sources.values():
             repairs = repairs_of(source.kind)
             if repairs and hosts.takes_part(source, machine):
-                action = repairs.UNFENCE if lift else repairs.FENCE
-                plans.append(self.plan(snapshot, replace(order, action=action.name, source=source.name)))
+                whole = repairs.UNFENCE if lift else repairs.FENCE
+                # A source may have fences of single devices too, which count only where there are some.
+                singles = [each for each in repairs.ACTIONS if each.effect is Effect.UNFENCE and each is not whole]
+                for action in (whole, *(singles if lift else ())):
+                    plan = self.plan(snapshot, replace(order, action=action.name, source=source.name))
+                    plans += [plan] if action is whole or plan.changes else []
         if not plans:
             raise InputError(f"no ledger that was read offers GPUs on {order.host}")
         return plans

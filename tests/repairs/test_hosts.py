@@ -10,7 +10,9 @@ from gpudrift.model.errors import InputError
 from gpudrift.model.facts import Coverage, Topic
 from gpudrift.model.ledger import HostState
 from gpudrift.repairs import hosts
-from gpudrift.repairs.plan import Order
+from gpudrift.repairs.action import Action, Effect
+from gpudrift.repairs.plan import Change, Order, Plan
+from gpudrift.repairs.slurm import actions
 from tests.collectors.slurm.written import NO_JOBS, node, saved
 from tests.facts import host, kube, ledger, pool, snapshot
 
@@ -45,6 +47,21 @@ def test_a_short_name_that_fits_two_machines():
 def test_a_ledger_takes_part_if_it_lists_the_host_or_may_hide_it(records, takes_part):
     inventory = snapshot(cluster("n1"), kube(*records)).inventory
     assert hosts.takes_part(inventory.sources["hami"], inventory.machine("n1")) is takes_part
+
+
+def test_an_unfence_also_lifts_fences_of_single_devices(monkeypatch):
+    class LiftOne(Action):
+        name = title = "lift-one"
+        effect = Effect.UNFENCE
+
+        def plan(self, context):
+            return Plan(changes=(Change("card 3", {}, {}),) if context.host == "g1" else ())
+
+    monkeypatch.setattr(actions, "ACTIONS", (*actions.ACTIONS, LiftOne()))
+    fleet = analyse([saved(node("g1") + node("g2"), NO_JOBS)])
+    with Session(Selection(demo=True)) as session:
+        plans = [session.executor().plan_host(fleet, Order(host=name), lift=True) for name in ("g1", "g2")]
+    assert [[plan.action for plan in some] for some in plans] == [["slurm-undrain", "lift-one"], ["slurm-undrain"]]
 
 
 def test_a_cluster_whose_list_of_nodes_was_cut_is_a_refused_part():
