@@ -93,7 +93,7 @@ def _state_folder(config: Config) -> Check:
         return Check("state", "failed", says, "Make it writable, or set $GPUDRIFT_STATE_DIR or `state_dir`.")
     if config.state.personal:
         says = f"{folder}, so the history, the repair lock and the audit trail are this user's alone"
-        return Check("state", "partial", says, f"Make {SYSTEM_FOLDER} writable for the team's group, with mode 2775.")
+        return Check("state", "partial", says, f"Make {SYSTEM_FOLDER} writable for the team's group, with mode 2770.")
     return Check("state", "ok", str(folder))
 
 
