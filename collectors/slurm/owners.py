@@ -122,7 +122,7 @@ def _waiting(owner: Owner, job: Job, nodes: Mapping[str, Node], known: dict[obje
     return structs.replace(
         owner,
         hosts=(),
-        wants=(Want(LEDGER, _in_all(job) or each * count or 1, model=model),) if asked else (),
+        wants=(Want(LEDGER, _in_all(job) or each * count or 1, model=model, least_hosts=count),) if asked else (),
         reason=job.reason,
         short_of_gpus=job.reason.startswith(_SHORTAGES) if job.reason else None,
         eligible=known[key],

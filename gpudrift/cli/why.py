@@ -48,5 +48,6 @@ def why(selection: "Selection", subject: str, form: str) -> None:
         if not snapshot.complete:
             text.sources(page, snapshot)
         show(page)
-    drift = any(match.tone is Tone.DRIFT for match in answer.matches)
-    click.get_current_context().exit(exits.DRIFT if drift else exits.OK if snapshot.complete else exits.INCOMPLETE)
+    tones = {match.tone for match in answer.matches}
+    known = snapshot.complete and Tone.UNKNOWN not in tones
+    click.get_current_context().exit(exits.DRIFT if Tone.DRIFT in tones else exits.OK if known else exits.INCOMPLETE)

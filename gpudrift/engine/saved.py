@@ -33,7 +33,7 @@ def _load(selection: Selection, notify: Callable[[str], None]) -> "Capture":
         files = (SavedFile(path, ("demo", *path.split("/")), text) for path, text in demo.files())
         return Capture(tuple(readings_from(files, None, notify)), demo.NOW)
     paths = [Path(path) for path in selection.paths]
-    if captures := [path for path in paths if path.is_file() and is_capture(path)]:
+    if captures := [path for path in paths if is_capture(path)]:
         if len(paths) > 1:
             raise InputError(f"{captures[0]} is a capture, which is read alone: give no other --from")
         return load_capture(captures[0])

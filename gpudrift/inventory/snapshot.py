@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from msgspec.structs import replace
+
 from gpudrift.inventory.gpus import gpus_of
 from gpudrift.inventory.join import Inventory
 from gpudrift.inventory.machine import Machine
 from gpudrift.model.errors import InputError
 from gpudrift.model.findings import Finding, SourceStatus
-from gpudrift.model.gpus import Gpu
+from gpudrift.model.gpus import Gpu, GpuState
 from gpudrift.model.reading import Reading
 from gpudrift.model.text import listing
 
@@ -35,7 +37,14 @@ class Snapshot:
     def gpus(self) -> Iterator[Gpu]:
         """Every device by host, each card before its partitions. Built on demand: a report needs none."""
         for machine in self.inventory.machines.values():
-            yield from gpus_of(machine, self.findings_on(machine))
+            yield from self.gpus_on(machine)
+
+    def gpus_on(self, machine: Machine) -> list[Gpu]:
+        gpus = list(gpus_of(machine, self.findings_on(machine)))
+        if machine.books or not self._ledger_missing:
+            return gpus
+        # Idle is not free while the ledger that may hold it is unread.
+        return [replace(gpu, state=GpuState.UNKNOWN) if gpu.state is GpuState.FREE else gpu for gpu in gpus]
 
     def findings_on(self, machine: Machine) -> Sequence[Finding]:
         return self._by_machine.get(machine, ())
@@ -50,6 +59,10 @@ class Snapshot:
         unread = listing(source.name for source in self.sources if source.status != "ok")
         hint = f"{unread} could not be read in full" if unread else "it may have cleared"
         raise InputError(f"no finding has the id {finding_id}: {hint}. `gpudrift report` lists the ids")
+
+    @cached_property
+    def _ledger_missing(self) -> bool:
+        return bool(self.pending) or any(each.kind != "hardware" and each.status != "ok" for each in self.sources)
 
     @cached_property
     def _by_machine(self) -> dict[Machine | None, list[Finding]]:

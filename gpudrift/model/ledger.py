@@ -25,6 +25,7 @@ class Fence(Struct, frozen=True, gc=False):
     by: FencedBy
     reason: str
     since: float | None = None
+    presumed: bool = False  # blamed on the ledger only because all of the host's devices are fenced
 
 
 class HostState(StrEnum):
@@ -133,8 +134,9 @@ class Want(Struct, frozen=True, gc=False):
 
     ledger: str
     units: int
-    host: str | None = None  # None while waiting
+    host: str | None = None  # None while waiting, and for a GPU that the ledger does not track
     model: str | None = None
+    least_hosts: int = 1
 
 
 class Owner(Struct, frozen=True, gc=False):

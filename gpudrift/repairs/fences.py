@@ -43,3 +43,9 @@ def mark_our_fences(folder: Path, reading: Reading, facts: Facts) -> None:
             if action.set_fence(change, facts.offers[position]):
                 fence = Fence(FencedBy.US, f"gpudrift repair {attempt.id}, by {attempt.user}", attempt.at)
                 facts.offers[position] = replace(facts.offers[position], fence=fence)
+    # Where some of a host's fences are ours, their being everywhere says nothing of the others.
+    ours = {offer.host for offer in facts.offers if offer.fence and offer.fence.by is FencedBy.US}
+    for position in fenced:
+        offer = facts.offers[position]
+        if offer.fence and offer.fence.presumed and offer.host in ours:
+            facts.offers[position] = replace(offer, fence=Fence(FencedBy.PERSON, offer.fence.reason))

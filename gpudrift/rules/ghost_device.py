@@ -133,7 +133,18 @@ def _absent(machine: Machine, book: Book, seat: Seat, witness: Source) -> Sympto
         _host_has(machine, witness, f"the host has {has}"),
     ]
     evidence += [said(claim.proof, f"{book.owner(claim).label} holds it") for claim in seat.claims]
+    if not seat.claims and _awaits_vfs(machine, offer):
+        return Symptom(place_of(book), "vfs-off", seat.key, evidence, (seat.key,), severity=Severity.INFO)
     return Symptom(place_of(book), "absent", seat.key, evidence, (seat.key,), tuple(map(book.owner, seat.claims)))
+
+
+def _awaits_vfs(machine: Machine, offer: Offer) -> bool:
+    """NVIDIA's vGPU VFs are gone after each boot, until sriov-manage has run."""
+    if not (offer.mediated and offer.kind is DeviceKind.VF and offer.address):
+        return False
+    bus = offer.address.rpartition(":")[0] + ":"
+    hardware = machine.hardware
+    return any((card.address or "").startswith(bus) and not hardware.children(card.key) for card in hardware.cards)
 
 
 def _short(machine: Machine, book: Book, pool: Pool, witness: Source) -> Symptom:
@@ -153,6 +164,7 @@ def _short(machine: Machine, book: Book, pool: Pool, witness: Source) -> Symptom
 RULE = Rule(
     id="ghost-device",
     severity=Severity.WARNING,
+    severity_note="warning; info for a card's unused vGPU VFs, which are off after a boot",
     title="A ledger lists or allocates a GPU that the host does not have",
     explanation="A card was removed, replaced or lost, or its host was deleted, and the ledger still counts it. Work "
     "that is sent to it fails.",
@@ -166,6 +178,7 @@ RULE = Rule(
     "correct its configuration, so that it registers what is there.",
     headlines={
         "absent": "{ledger} lists {gpus} that the host does not have",
+        "vfs-off": "{ledger} lists {gpus} on VFs that are not enabled yet (sriov-manage -e)",
         "not-found": "{ledger} expected {gpus} that it did not find",
         "claimed": "{ledger} has given out {gpus} that it does not list",
         "no-host": "{ledger} lists {gpus} on a host that is gone",

@@ -10,6 +10,7 @@ from gpudrift.model.hardware import Device, DeviceKind, Health
 from gpudrift.model.ledger import HostState
 from gpudrift.model.text import count
 from gpudrift.rules.base import Place, Rule, Symptom, place_of, said
+from gpudrift.rules.vgpu_totals import layout_for
 
 
 def check(inventory: Inventory) -> Iterator[Symptom]:
@@ -48,6 +49,8 @@ def _unlisted(machine: Machine, place: Place, books: Sequence[Book]) -> Iterator
     rest = [card for card in hardware.cards if card.key not in listed and card.health is not Health.LOST]
     if not any(offer.passthrough and not offer.mediated for book in books for offer in book.offers.values()) and books:
         rest = [card for card in rest if not card.set_aside]
+    if seats and all(seat.offer.mediated for seat in seats) and machine.layouts:
+        rest = [card for card in rest if _has_a_type(machine, card)]
     if not rest or any(pool.offer.mediated for pool in pools):
         return
     strays = [seat.offer for seat in seats if seat.device is None]
@@ -69,6 +72,11 @@ def _unlisted(machine: Machine, place: Place, books: Sequence[Book]) -> Iterator
         if card.model in models if models else bool(books) or not card.display:
             evidence = [said(card.proof, f"the host has {card.key} ({card.model or card.vendor})"), *ledger]
             yield Symptom(place, "unlisted", card.key, evidence, (card.key,))
+
+
+def _has_a_type(machine: Machine, card: Device) -> bool:
+    """A vGPU ledger leaves out a card for which its configuration names no type."""
+    return any(layout_for(machine, DeviceKind.MDEV, each.key) for each in (card, *machine.hardware.children(card.key)))
 
 
 def _size(book: Book) -> str:

@@ -29,3 +29,14 @@ def test_a_ledger_alone_lists_its_gpus_and_says_what_is_unknown(home):
     code, inventory = gpudrift_json("inventory", "--from", folder / "slurm/nodes.txt")
     assert code == 3
     assert [(it["address"], it["health"]) for it in inventory["devices"]] == [(None, "unknown")] * 4
+
+
+def test_an_idle_card_is_not_free_or_safe_while_its_ledger_is_unread(home):
+    uuid = "GPU-3fa2b1c4-0000-4000-8000-000000000001"
+    (home / "cards").write_text(f"index, uuid, pci.bus_id, name\n0, {uuid}, 00000000:3B:00.0, NVIDIA A100\n")
+    (home / "apps").write_text("gpu_uuid, pid, process_name, used_gpu_memory [MiB]\n")
+    saved = ("--from", home, "--from-host", "g1")
+    assert [each["state"] for each in gpudrift_json("inventory", *saved)[1]["devices"]] == ["free"]
+    assert gpudrift_json("why", "g1", *saved)[0] == 3
+    (home / "nodes").write_text("slurm_load_node error: Unable to contact slurm controller\n")
+    assert [each["state"] for each in gpudrift_json("inventory", *saved)[1]["devices"]] == ["unknown"]

@@ -91,6 +91,12 @@ def test_a_job_for_two_whole_hosts(states, verdict):
     assert answer("9", ledger(*cluster(*states), waiting(wants=(Want("", 8),)))).verdict.startswith(verdict)
 
 
+@pytest.mark.parametrize(("least_hosts", "tone"), [(1, "clear"), (2, "drift")])
+def test_a_job_that_asks_for_several_hosts_needs_room_on_each(least_hosts, tone):
+    job = waiting(wants=(Want("", 2, least_hosts=least_hosts),))
+    assert answer("9", ledger(*cluster((0, 4), (0, 0)), job)).tone == tone
+
+
 def test_a_pod_cannot_use_gpus_of_two_hosts():
     asking = pod("9", OwnerState.WAITING, hosts=(), wants=(Want("", 8),), short_of_gpus=True)
     assert answer("pod/9", kube(*cluster((0, 4), (0, 0)), asking)).tone == "clear"

@@ -4,14 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
-from msgspec.structs import replace
-
-from gpudrift.inventory.gpus import gpus_of
 from gpudrift.inventory.machine import Machine
 from gpudrift.inventory.snapshot import Snapshot
 from gpudrift.model.errors import InputError
 from gpudrift.model.findings import Finding, Severity
-from gpudrift.model.gpus import Gpu, GpuState
+from gpudrift.model.gpus import Gpu
 from gpudrift.report.groups import group_findings
 from gpudrift.report.verdict import reach
 from gpudrift.tui.page import Page
@@ -113,15 +110,4 @@ class Survey:
         ]
 
     def _gpus(self, machine: Machine | None) -> Sequence[Gpu]:
-        if machine is None:
-            return ()
-        gpus = list(gpus_of(machine, self.snapshot.findings_on(machine)))
-        if machine.books or not self._ledger_missing:
-            return gpus
-        # Idle is not free while the ledger that may hold it is unread.
-        return [replace(gpu, state=GpuState.UNKNOWN) if gpu.state is GpuState.FREE else gpu for gpu in gpus]
-
-    @cached_property
-    def _ledger_missing(self) -> bool:
-        unread = (source.kind != "hardware" and source.status != "ok" for source in self.snapshot.sources)
-        return bool(self.snapshot.pending) or any(unread)
+        return self.snapshot.gpus_on(machine) if machine else ()

@@ -77,7 +77,7 @@ def _fence(row: DeviceRow, logged: Logged, swept: bool) -> Fence | None:
     if event := logged.get(("disabled", row.id)):
         return Fence(FencedBy.LEDGER, f"{UNMANAGED} since {event.time}, when discovery missed the device")
     if swept:
-        return Fence(FencedBy.LEDGER, f"{UNMANAGED} like all of the host's rows, as one failed discovery leaves them")
+        return Fence(FencedBy.LEDGER, f"{UNMANAGED}, like all of the host's rows", presumed=True)
     return Fence(FencedBy.PERSON, UNMANAGED)
 
 

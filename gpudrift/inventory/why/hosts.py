@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 
-from gpudrift.inventory.gpus import gpus_of
 from gpudrift.inventory.machine import Machine
 from gpudrift.inventory.snapshot import Snapshot
 from gpudrift.inventory.views import use_label
@@ -19,7 +18,7 @@ def drift(findings: Iterable[Finding]) -> list[Finding]:
 
 def devices_of(snapshot: Snapshot, machine: Machine) -> list[DeviceAnswer]:
     findings = snapshot.findings_on(machine)
-    return [DeviceAnswer(gpu, *_safety(gpu, drift(findings))) for gpu in gpus_of(machine, findings)]
+    return [DeviceAnswer(gpu, *_safety(gpu, drift(findings))) for gpu in snapshot.gpus_on(machine)]
 
 
 def _safety(gpu: Gpu, findings: Sequence[Finding]) -> tuple[Safety, str]:

@@ -97,9 +97,10 @@ def _shortage(source: Source, owner: Owner, want: Want, tallies: Sequence[_Tally
 
 
 def _shape(owner: Owner, want: Want, tallies: Sequence[_Tally]) -> tuple[int, int]:
-    """How many hosts it needs, and how many GPUs on each. A job is taken to use as few hosts as can hold it."""
+    """How many hosts it needs, and how many GPUs on each. A job is taken to use as few hosts as it may."""
     largest = max((each.free + each.held + each.leaked + each.fenced for each in tallies), default=0)
-    hosts = max(1, ceil(want.units / largest)) if owner.kind is OwnerKind.JOB and largest else 1
+    needed = ceil(want.units / largest) if owner.kind is OwnerKind.JOB and largest else 1
+    hosts = max(1, needed, min(want.least_hosts, want.units))
     return hosts, ceil(want.units / hosts)
 
 

@@ -231,6 +231,27 @@ def test_a_provider_whose_card_is_gone_is_a_ghost(sketch, card):
     assert (finding.rule, finding.devices, finding.actions[0]) == ("ghost-device", (CARD,), "placement-fence")
 
 
+@pytest.mark.parametrize(("addresses", "unlisted"), [(CARD, 0), (f"{CARD},0000:3b:00.0", 1)])
+def test_a_card_without_a_provider_matters_only_if_nova_conf_gives_it_a_type(sketch, card, addresses, unlisted):
+    sketch.write(f"hosts/{HOST}/lspci.txt", LSPCI + LSPCI.splitlines()[1].replace("3b:", "84:"))
+    conf = f"[devices]\nenabled_mdev_types = t\n[mdev_t]\ndevice_addresses = {addresses}\n"
+    sketch.write(f"hosts/{HOST}/nova.conf", conf)
+    assert alarms(sketch.report()) == [("unlisted-device", HOST, 1)] * unlisted
+
+
+@pytest.mark.parametrize(
+    ("address", "held", "severity"),
+    [("0000:3b:00.4", False, "info"), ("0000:3b:00.4", True, "warning"), ("0000:41:00.4", False, "warning")],
+)
+def test_unused_vfs_that_are_not_enabled_yet_raise_no_alarm(sketch, address, held, severity):
+    sketch.host()
+    provider = sketch.vgpu(HOST, address, total=1)
+    if held:
+        sketch.server("desk", on=provider)
+    sketch.write(f"hosts/{HOST}/lspci.txt", LSPCI)
+    assert [each.severity for each in sketch.report().findings if each.rule == "ghost-device"] == [severity]
+
+
 def test_each_vf_of_a_card_has_a_provider(sketch):
     sketch.host(name="rack_1_pci.example.org")
     for address in ("0000:41:00.4", "0000:41:01.0", "0000:c1:00.0"):
