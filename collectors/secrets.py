@@ -1,8 +1,8 @@
 """Secrets come from a variable or a file, never from the configuration itself."""
 
 import os
-from pathlib import Path
 
+from gpudrift.collectors.settings import expanded
 from gpudrift.model.errors import SourceError
 
 
@@ -14,7 +14,7 @@ def read_secret(what: str, variable: str | None = None, file: str | None = None)
         return os.environ[variable]
     if file:
         try:
-            return Path(file).expanduser().read_text().rstrip("\r\n")
+            return expanded(file).read_text().rstrip("\r\n")
         except (OSError, UnicodeError) as error:
             reason = error.strerror if isinstance(error, OSError) else "it is not text"
             raise SourceError(f"cannot read {file}: {reason}", f"Put {what} there, for this account.") from None

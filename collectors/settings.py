@@ -1,3 +1,6 @@
+import os
+from pathlib import Path
+
 from msgspec import Struct
 
 
@@ -6,3 +9,8 @@ class Table(Struct, frozen=True, forbid_unknown_fields=True):
 
     A ValueError from `__post_init__` is shown as a configuration error.
     """
+
+
+def expanded(path: str) -> Path:
+    """Leaves an unknown `~user` as it is, where Path.expanduser raises, so that the error names a missing file."""
+    return Path(os.path.expanduser(path))

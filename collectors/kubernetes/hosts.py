@@ -15,7 +15,8 @@ def hosts(books: Books) -> Iterator[Host]:
     offering = {offer.host for offer in books.facts.offers}
     for node in books.nodes:
         # Files may leave out the kind that lists a node's GPUs, so there a mere trace of GPUs says too little.
-        if node.name in offering or books.served[node.name] or (cluster.server and node.capacity):
+        has_gpus = node.name in offering or books.served[node.name] or (cluster.server and node.capacity)
+        if has_gpus or CORDON_MARK in node.metadata.annotations:  # our cordon outlasts the node's GPUs
             yield _host(books, node)
     records = (item for item in books.named.values() if isinstance(item, Devices | ResourceSlice))
     gone = {node.name: node for item in records for node in item.parents() if cluster.is_gone(node)}

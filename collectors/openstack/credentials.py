@@ -6,6 +6,7 @@ from typing import Any
 
 from gpudrift.collectors.documents import DocumentError, yaml_documents
 from gpudrift.collectors.openstack.settings import OpenStackSettings
+from gpudrift.collectors.settings import expanded
 from gpudrift.model.errors import SourceError
 from gpudrift.model.text import listing
 
@@ -28,12 +29,12 @@ def cloud_options(settings: OpenStackSettings) -> Options:
 
 def _entry(name: str, clouds_file: str | None) -> Options:
     named = clouds_file or os.environ.get("OS_CLIENT_CONFIG_FILE")
-    path = Path(named).expanduser() if named else _find("clouds")
+    path = expanded(named) if named else _find("clouds")
     if not path:
         raise SourceError("no clouds.yaml was found", "Put it in ~/.config/openstack, or set clouds_file.")
     secure = os.environ.get("OS_CLIENT_SECURE_FILE")
     clouds = _entries(path, "clouds")
-    secrets = _entries(Path(secure).expanduser() if secure else _find("secure", path.parent), "clouds")
+    secrets = _entries(expanded(secure) if secure else _find("secure", path.parent), "clouds")
     if name not in clouds:
         fix = f"It has {listing(map(str, clouds))}." if clouds else "Add it under `clouds:`."
         raise SourceError(f"{path} has no cloud named {name}", fix)
@@ -44,7 +45,7 @@ def _entry(name: str, clouds_file: str | None) -> Options:
 
 
 def _find(stem: str, *first: Path) -> Path | None:
-    home = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser()
+    home = expanded(os.environ.get("XDG_CONFIG_HOME") or "~/.config")
     folders = (*first, Path(), home / "openstack", Path("/etc/openstack"))
     paths = (folder / f"{stem}.{suffix}" for folder in folders for suffix in ("yaml", "yml", "json"))
     return next(filter(os.path.isfile, paths), None)

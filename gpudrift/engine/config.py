@@ -15,7 +15,7 @@ from gpudrift.collectors.cloudstack.settings import CloudStackSettings
 from gpudrift.collectors.hardware.settings import HardwareSettings, SshSettings
 from gpudrift.collectors.kubernetes.settings import KubernetesSettings
 from gpudrift.collectors.openstack.settings import OpenStackSettings
-from gpudrift.collectors.settings import Table
+from gpudrift.collectors.settings import Table, expanded
 from gpudrift.collectors.slurm.settings import SlurmSettings
 from gpudrift.inventory.names import HostNames
 from gpudrift.model.errors import InputError
@@ -49,8 +49,8 @@ class Config(Table, frozen=True):
 
 def find_config(named: str | None) -> Path | None:
     if named := named or os.environ.get("GPUDRIFT_CONFIG"):
-        return Path(named).expanduser()
-    personal = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser() / "gpudrift/config.toml"
+        return expanded(named)
+    personal = expanded(os.environ.get("XDG_CONFIG_HOME") or "~/.config") / "gpudrift/config.toml"
     return next((path for path in (personal, SYSTEM_CONFIG) if os.path.lexists(path)), None)
 
 

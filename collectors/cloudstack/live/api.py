@@ -5,7 +5,6 @@ import hmac
 import ssl
 import time
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, Literal, Self
 from urllib.parse import quote, urlsplit
 
@@ -14,6 +13,7 @@ import msgspec
 
 from gpudrift.collectors.cloudstack.settings import CloudStackSettings
 from gpudrift.collectors.secrets import read_secret
+from gpudrift.collectors.settings import expanded
 from gpudrift.collectors.transports.deadline import Deadline
 from gpudrift.collectors.transports.http import Response, send
 from gpudrift.model.errors import SourceError
@@ -60,7 +60,7 @@ class Api:
         self._secret = (read_secret("the secret key", settings.secret_key_env) or "").strip()
         self._deadline = deadline
         try:
-            trust = ssl.create_default_context(cafile=settings.api_ca and Path(settings.api_ca).expanduser())
+            trust = ssl.create_default_context(cafile=settings.api_ca and expanded(settings.api_ca))
         except OSError as error:
             raise SourceError(f"cannot use api_ca: {error.strerror}", "Give a PEM certificate file.") from None
         self._client = httpx.Client(verify=trust)

@@ -5,12 +5,12 @@ import ssl
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, Self
 
 import pymysql
 
 from gpudrift.collectors.cloudstack.live.login import Login
+from gpudrift.collectors.settings import expanded
 from gpudrift.collectors.transports.deadline import Deadline
 from gpudrift.model.errors import SourceError
 
@@ -92,7 +92,7 @@ class Database:
         if not (self.login.ca or self.login.needs_tls):
             return None
         try:
-            return ssl.create_default_context(cafile=self.login.ca and Path(self.login.ca).expanduser())
+            return ssl.create_default_context(cafile=self.login.ca and expanded(self.login.ca))
         except OSError as error:
             raise SourceError(f"cannot use db_ca: {error.strerror}", "Give a PEM certificate file.") from None
 

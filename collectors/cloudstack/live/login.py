@@ -2,13 +2,13 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from gpudrift.collectors.cloudstack import schema
 from gpudrift.collectors.cloudstack.commands import mysql_client
 from gpudrift.collectors.cloudstack.settings import DB_PROPERTIES, CloudStackSettings
 from gpudrift.collectors.secrets import read_secret
+from gpudrift.collectors.settings import expanded
 from gpudrift.model.errors import SourceError
 
 _PROPERTY = re.compile(r"^[ \t]*(db\.cloud\.[\w.]+)[ \t]*[=:]?[ \t]*((?:\\\n|[^\n])*)", re.MULTILINE)
@@ -59,7 +59,7 @@ def _own_account(database: str) -> str:
 
 def _from_properties(path: str) -> Login:
     try:
-        text = Path(path).expanduser().read_text(encoding="latin-1")  # Java's encoding for properties
+        text = expanded(path).read_text(encoding="latin-1")  # Java's encoding for properties
     except OSError as error:
         raise SourceError(f"cannot read {path}: {error.strerror}", _own_account("cloud")) from None
     values = {key.removeprefix("db.cloud."): _ESCAPE.sub(_unescape, value) for key, value in _PROPERTY.findall(text)}

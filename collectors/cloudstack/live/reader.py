@@ -4,13 +4,13 @@ import os
 import shlex
 import stat
 import time
-from pathlib import Path
 from typing import Protocol
 
 from gpudrift.collectors.base import Reader, Request
 from gpudrift.collectors.cloudstack import log
 from gpudrift.collectors.cloudstack.settings import CloudStackSettings
 from gpudrift.collectors.cloudstack.sheets import LOG
+from gpudrift.collectors.settings import expanded
 from gpudrift.collectors.transports.deadline import Deadline
 from gpudrift.model.reading import Problem, Reading, Reply
 
@@ -59,7 +59,7 @@ class CloudStackReader(Reader):
 
 
 def _log_tail(name: str) -> Reply:
-    path, command = Path(name).expanduser(), f"grep {log.LOGGER} {shlex.quote(name)}"
+    path, command = expanded(name), f"grep {log.LOGGER} {shlex.quote(name)}"
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever

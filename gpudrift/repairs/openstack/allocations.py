@@ -11,11 +11,13 @@ from gpudrift.inventory.join import Inventory
 from gpudrift.inventory.source import Extent
 from gpudrift.model.facts import Topic
 from gpudrift.model.ledger import OwnerState
+from gpudrift.model.text import listing
 from gpudrift.repairs.action import Context
 from gpudrift.repairs.openstack.base import OpenStackAction, placement_in, put_each, read, request_line
-from gpudrift.repairs.plan import Change, Plan, Step
+from gpudrift.repairs.plan import Change, Guard, Plan, Step, guard
 
 Shares = dict[str, Resources]  # by provider
+IN_USE = "in-use"
 
 
 class Consumer(Struct):
@@ -32,6 +34,8 @@ class Consumer(Struct):
 
 
 class AllocationAction(OpenStackAction):
+    overrides = (IN_USE,)
+
     def plan(self, context: Context) -> Plan:
         placement = placement_in(context)
         if not context.undoing:
@@ -44,6 +48,7 @@ class AllocationAction(OpenStackAction):
         return Plan(
             steps=steps_of(placement, changes),
             changes=tuple(changes),
+            guards=(_vacant(context, changes),),
             hosts=context.undoing.hosts,
             target=context.undoing.target,
             affected=("The drift that was repaired comes back.",),
@@ -70,6 +75,22 @@ class AllocationAction(OpenStackAction):
             same = settled and _runs_on(inventory, plan.source, uuid) == change.saved["runs_on"]
             results.append(True if held == change.saved["gpus"] else False if same else None)
         return False if False in results else None if None in results else True
+
+
+def _vacant(context: Context, changes: Sequence[Change]) -> Guard:
+    """For an undo, which takes back whatever a restore gave."""
+    source = context.snapshot.inventory.sources[context.source]
+    users = listing(
+        source.owners[uuid].label if uuid in source.owners else uuid
+        for change in changes
+        for uuid in [change.saved["consumer"]]
+        if any(
+            claim.owner == uuid and [claim.host, claim.offer, claim.units] not in change.saved["gpus"]
+            for claim in source.facts.claims
+        )
+    )
+    failed = f"{users} may still be on GPUs that would be offered as free"
+    return guard("vacant", not users, "no GPU is taken from a server", failed, IN_USE)
 
 
 def consumer_of(context: Context, placement: Placement, uuid: str) -> Consumer:

@@ -67,7 +67,10 @@ def test_it_is_guarded_applied_and_undone(cloud, operator, home, action):
     assert_guarded(operator.config, Order(undoes=fence.id) if fence else order, cloud.writes)
     attempt = operator.on_the_command_line(order, HOST)
     assert records(cloud) != before
-    operator.on_the_command_line(Order(undoes=attempt), HOST)
+    frees_a_card_in_use = action == "placement-restore"
+    if frees_a_card_in_use:
+        operator.refused(Order(undoes=attempt), "vacant")
+    operator.on_the_command_line(Order(undoes=attempt, overrides=("in-use",) * frees_a_card_in_use), HOST)
     assert records(cloud) == before
     kept = b"".join(path.read_bytes() for path in home.rglob("*") if path.is_file())
     assert action.encode() in kept and b"CANARY" not in kept and b"gAAAA" not in kept
