@@ -48,7 +48,7 @@ def test_a_colleague_with_another_state_folder_can_lift_it(operator, monkeypatch
 def test_our_cordon_is_lifted_from_a_node_that_has_lost_its_gpus(kube, operator):
     fenced_node(operator)
     gone = {"nvidia.com/gpu": None}
-    kube.patch(N1, {"status": {"capacity": gone, "allocatable": gone}}, "status")
+    kube.patch(N1, {"status": {"capacity": gone, "allocatable": gone}}, "/status")
     assert "nvidia.com/gpu" not in kube.get(N1)["status"].get("capacity", {})
     operator.command("unfence", "n1", confirm="n1")
     assert state(kube) == (None, None)
