@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import msgspec
 
@@ -67,16 +68,23 @@ def listings(reading: Reading) -> Iterator[tuple[Reply, Listing]]:
     for reply in reading.replies:
         if reply.topic in topics.OF_NODES or reply.topic in topics.OF_JOBS:
             listing = _listing(reply, roll) if reply.body or not reply.problem else Listing()
-            listing.problems.extend(filter(None, [reply.problem]))
+            if reply.problem:
+                listing = msgspec.structs.replace(listing, problems=[*listing.problems, reply.problem])
             if reply.subject == topics.ROLL:
                 roll = {job.id for job in listing.jobs}
             yield reply, listing
 
 
+@lru_cache(maxsize=2)
+def early_listing(topic: str, body: str) -> Listing:
+    """The roll or the nodes. Cached, so that a live read can parse each while it waits for the next list."""
+    return read_nodes(body) if topic == topics.NODES else read_squeue(body)
+
+
 def _listing(reply: Reply, roll: set[str]) -> Listing:
     match reply.topic:
-        case topics.NODES:
-            return read_nodes(reply.body)
+        case topics.NODES | topics.SQUEUE:
+            return early_listing(reply.topic, reply.body)
         case topics.JOBS:
             return read_jobs(reply.body, reply.subject, roll)
         case topics.NODES_JSON:
@@ -85,8 +93,6 @@ def _listing(reply: Reply, roll: set[str]) -> Listing:
             return read_json(reply.body, "job")
         case topics.SINFO:
             return read_sinfo(reply.body)
-        case topics.SQUEUE:
-            return read_squeue(reply.body)
     try:
         listing = msgspec.json.decode(reply.body, type=Listing)
         listing.nodes = [node.checked() for node in listing.nodes]

@@ -6,10 +6,11 @@ import secrets
 import threading
 import time
 from collections.abc import Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from gpudrift.collectors.base import Reader, Request
 from gpudrift.collectors.slurm import topics
+from gpudrift.collectors.slurm.answers import early_listing
 from gpudrift.collectors.slurm.commands import Commands
 from gpudrift.collectors.slurm.config import CONFIG, has_flag, read_config, show_config
 from gpudrift.collectors.slurm.log import read_log
@@ -42,9 +43,12 @@ class CommandReader(Reader):
         roll = self._ask(topics.SQUEUE, ROLL, deadline, topics.ROLL)
         if roll.problem:
             raise SourceError(roll.problem.cause, roll.problem.fix)
-        nodes = self._ask(topics.NODES, NODES, deadline)
-        seal = secrets.token_hex(6)
-        jobs = self._ask(topics.JOBS, JOBS, deadline, seal, f"%s.{seal}")
+        with ThreadPoolExecutor(1) as meanwhile:
+            meanwhile.submit(early_listing, roll.topic, roll.body)
+            nodes = self._ask(topics.NODES, NODES, deadline)
+            meanwhile.submit(early_listing, nodes.topic, nodes.body)
+            seal = secrets.token_hex(6)
+            jobs = self._ask(topics.JOBS, JOBS, deadline, seal, f"%s.{seal}")
         replies = (roll, nodes, jobs, *background.result())
         return Reading(self.name, self.kind, replies, started, time.time() - started)
 

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import fcntl
 import os
 import selectors
 import signal
@@ -36,6 +37,8 @@ def run(argv: Sequence[str], deadline: Deadline, env: Mapping[str, str] | None =
         raise SourceError(f"cannot run {name}: {error.strerror}", f"Install {name}, or add it to PATH.") from None
     assert child.stdout and child.stderr
     _running.add(child.pid)
+    with contextlib.suppress(OSError):  # a wide pipe lets the command go on while another thread parses
+        fcntl.fcntl(child.stdout, fcntl.F_SETPIPE_SZ, 1 << 20)
     try:
         stdout, stderr = _drain((child.stdout.fileno(), child.stderr.fileno()), name, deadline)
         return Output(child.wait(deadline.left()), stdout, stderr)
