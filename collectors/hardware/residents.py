@@ -27,6 +27,7 @@ _UNITS = re.compile(
     r"|gdm3?|sddm|lightdm|display-manager"
 )
 _FIRST_HUMAN_UID = 1000
+_WINDOW_MIB = 512  # a desktop's browser or editor
 _MPS_MIB = 128  # since Volta the server holds about 30 MiB, and its clients are listed themselves
 
 
@@ -38,6 +39,11 @@ def is_daemon_unit(unit: str) -> bool:
     return bool(_UNITS.fullmatch(unit))
 
 
+def _is_a_window(process: Process, kinds: set[HolderKind]) -> bool:
+    is_small = process.memory_mib is not None and process.memory_mib <= _WINDOW_MIB
+    return is_small and kinds <= {HolderKind.LOGIN, HolderKind.SERVICE}
+
+
 def is_resident(process: Process, holders: tuple[Holder, ...], uid: int | None) -> bool:
     """Where nothing else is known of a process, its name is believed."""
     kinds = {holder.kind for holder in holders}
@@ -45,7 +51,7 @@ def is_resident(process: Process, holders: tuple[Holder, ...], uid: int | None) 
         return False
     if HolderKind.SERVICE in kinds and is_daemon_unit(holders[0].id):
         return True
-    if process.name in _DISPLAY_SERVERS and process.graphics:
+    if process.graphics and (process.name in _DISPLAY_SERVERS or _is_a_window(process, kinds)):
         return True
     if not is_daemon_name(process.name):
         return False

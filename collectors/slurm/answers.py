@@ -28,7 +28,7 @@ class Answers:
     jobs: dict[str, tuple[Job, Reply]] = field(default_factory=dict)
     roll: dict[str, Job] | None = None  # the jobs just before the nodes were read
     node_list: Reply | None = None  # None: nobody gave or asked for one
-    job_list: Reply | None = None
+    job_list: Reply | None = None  # one that is not of picked jobs, if there is one
     node_problems: list[Problem] = field(default_factory=list)
     job_problems: list[Problem] = field(default_factory=list)
     config: dict[str, str] = field(default_factory=dict)
@@ -86,7 +86,7 @@ def _listing(reply: Reply, roll: set[str]) -> Listing:
         case topics.NODES | topics.SQUEUE:
             return early_listing(reply.topic, reply.body)
         case topics.JOBS:
-            return read_jobs(reply.body, reply.subject, roll)
+            return read_jobs(reply.body, None if reply.subject == topics.SOME else reply.subject, roll)
         case topics.NODES_JSON:
             return read_json(reply.body, "node")
         case topics.JOBS_JSON:
@@ -135,7 +135,8 @@ def _add_jobs(answers: Answers, listing: Listing, reply: Reply) -> None:
     if reply.subject == topics.ROLL:
         answers.roll = {job.id: job for job in listing.jobs}
         return
-    answers.job_list = reply
+    if reply.subject != topics.SOME or answers.job_list is None:
+        answers.job_list = reply
     for job in listing.jobs:
         seen = answers.jobs.get(job.id)
         if seen is None or job.shares is not None or (seen[0].shares is None and job.since):

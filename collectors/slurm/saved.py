@@ -22,14 +22,24 @@ _TABLE_HEADER = re.compile(r"^[^\n=0-9]{0,600}?\b(?:JOBID|GRES)\b[^\n=0-9]{0,600
 _BARE_GRES_ROW = re.compile(r"(?<![\w/=:,])gpu:[^\s|;]+[\s|;]+(?:[^\s|;]+[ \t|;]+)?gpu:|\(IDX:", re.IGNORECASE)
 _CONFIG = re.compile(r"^[ \t]*(?:SLURM_VERSION|PrivateData)[ \t]+= ", re.MULTILINE)
 _FAILURE = re.compile(r"^slurm_load_(jobs|node|partitions):?(?: error:)? (.{1,120})$", re.MULTILINE)
+_PICKS_JOBS = re.compile(
+    r"\bsqueue\b[^|]*\s(?:-[ahlr]*[ujpAqnR]|--(?:me|user|job|partition|account|qos|name|reservation))"
+    r"|\bshow\s+job(?:id|s)?[\s=]+[0-9$]|\|\s*(?:head|tail|[ef]?grep)\b"
+)
 
 
 def recognise(saved: Saved) -> list[Reply]:
     """Output that is Slurm's but unusable is refused only by `parse`, since a folder may hold a better one."""
     try:
-        return _replies(saved)
+        replies = _replies(saved)
     except InputError as error:
         return [Reply(topics.UNUSABLE, f"{saved.path[-1] if saved.path else 'the input'}: {error}")]
+    if not _PICKS_JOBS.search(saved.typed):
+        return replies
+    return [
+        msgspec.structs.replace(reply, subject=topics.SOME) if reply.topic in topics.OF_JOBS else reply
+        for reply in replies
+    ]
 
 
 def _replies(saved: Saved) -> list[Reply]:

@@ -20,7 +20,7 @@ def scrub(reading: Reading, names: Names) -> Iterator[Reply]:
     for reply, listing in listings(reading):
         topic = topics.NODE_RECORDS if reply.topic in topics.OF_NODES else topics.JOB_RECORDS
         body = msgspec.json.encode(_listing(listing, names)).decode()
-        subject = topics.ROLL if reply.subject == topics.ROLL else None
+        subject = reply.subject if reply.subject in (topics.ROLL, topics.SOME) else None
         yield Reply(topic, body, _command(reply.command, names), reply.at, subject=subject)
     for reply in reading.replies:
         if reply.topic in topics.OF_SLOTS:

@@ -13,6 +13,7 @@ from gpudrift.model.identifiers import parse_address
 
 _BANNER = re.compile(r"^[ \t]*\| *(nvidia|xpu)-smi .*?(?:driver|kmd) version: *(\S+)", re.IGNORECASE | re.MULTILINE)
 _BOX = re.compile(r"\| *(mig devices|processes):", re.IGNORECASE)
+_ENDED = re.compile(r"-\+[ \t]*\n[ \t]*\n\s*(?:\+-[-+]*\s*)?\Z")
 _MIG = re.compile(r"\| *(\d+) +(\d+) +(\d+) +(\d+) *\|([^/|]*)/([^|]*)\|")
 _PROCESS = re.compile(r"\| *(\d+) +(?:(\S+) +(\S+) +)?(\d+) +([cgmo](?:\+[cgmo])*) (.*) (\S+) *\|", re.IGNORECASE)
 
@@ -29,7 +30,8 @@ def _parse(body: str, vendor: str, tool: str) -> Answer:
     banners = [banner for banner in _BANNER.finditer(body) if banner[1].lower() == tool]
     if not banners:
         return Answer()
-    boxes, closed = _boxes(body[banners[-1].start() :])  # of a table pasted twice, the later
+    table = body[banners[-1].start() :]  # of a table pasted twice, the later
+    boxes, closed = _boxes(table)
     cards = [_card(lines, vendor, banners[-1][2]) for lines in boxes["cards"]]
     answer = Answer(devices=[card for card in cards if card])
     _add_partitions(answer.devices, [lines[0] for lines in boxes["mig devices"]], "processes" in boxes)
@@ -37,10 +39,12 @@ def _parse(body: str, vendor: str, tool: str) -> Answer:
     answer.processes = [process for process in map(_process, rows) if process]
     if not closed or None in cards or not cards:
         answer.cut_off(f"{tool}-smi")
-    if None not in cards and cards and (closed or "processes" in boxes):
+    # The same rule closes each card and the box, so only what follows shows that the last card is there.
+    if None not in cards and cards and ("processes" in boxes or boxes["mig devices"] or _ENDED.search(table)):
         answer.whole = (Topic.CARDS, Topic.VFS) if vendor == KUNLUNXIN else (Topic.CARDS,)
     if "processes" not in boxes:
         answer.note = f"{tool}-smi's table is without its list of processes"
+        answer.note += "" if answer.whole else ", and may lack cards"
     elif closed and answer.whole and len(rows) == len(answer.processes):
         answer.whole += (Topic.PROCESSES,)
     return answer

@@ -144,3 +144,16 @@ def test_nvml_with_mig_and_a_lost_card():
 def test_a_scrambled_process_list_is_distrusted():
     facts = nvml(NvmlDevice(0, uuid=UUIDS[0], processes=[NvmlProcess(7001), NvmlProcess(0, 7002)]))
     assert (facts.uses, extent(facts, "processes"), extent(facts, "cards")) == ([], "partial", "whole")
+
+
+def test_a_table_that_stops_between_two_cards_proves_none_absent():
+    cards = sample("nvidia-525-table-err.txt").rstrip() + "\n"
+    assert extent(saved(cards), "cards") != "whole"
+    assert extent(saved(cards + "\n"), "cards") == "whole"
+
+
+@pytest.mark.parametrize(("kind", "mib", "resident"), [("G", 120, True), ("G", 8112, False), ("C", 120, False)])
+def test_a_small_window_belongs_on_a_gpu(kind, mib, resident):
+    row = f"|    0     30412      {kind}   /usr/lib/firefox/firefox      {mib}MiB |"
+    table = "\n".join(row if "30412" in line else line for line in sample("nvidia-418-table.txt").split("\n"))
+    assert [use.resident for use in saved(table).uses] == [resident]
