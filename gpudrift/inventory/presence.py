@@ -1,5 +1,7 @@
 """When the hardware's silence about a device proves that the host lacks it."""
 
+import re
+
 from gpudrift.inventory.machine import Machine
 from gpudrift.inventory.source import ANY_VENDOR, Source
 from gpudrift.model.facts import Topic
@@ -8,7 +10,30 @@ from gpudrift.model.ledger import Offer
 
 # A whole answer holds these vendors' cards, and says nothing of other accelerators.
 _VISIBLE_VENDORS = (None, "nvidia", "amd", "intel", "kunlunxin")
+_MODELS = {
+    vendor: re.compile(rf"(?<![a-z0-9])(?:{names})", re.IGNORECASE)
+    for vendor, names in {
+        "nvidia": r"nvidia|tesla|quadro|geforce|[rg]tx|(?:g?[abh]|[vp])[12]00|l40|t4",
+        "amd": r"amd|radeon|instinct|mi[0-9]{2}",
+        "intel": r"intel|pvc|(?:max|flex)_?[0-9]{3}",
+        "kunlunxin": r"kunlun|p800",
+    }.items()
+}
 PARTITION_TOPICS = {DeviceKind.MIG: Topic.MIGS, DeviceKind.VF: Topic.VFS, DeviceKind.MDEV: Topic.MDEVS}
+
+
+def out_of_sight(machine: Machine, offer: Offer) -> int:
+    """How many of a pool's GPUs are, by the names of their types, of a vendor whose cards were not read."""
+    if offer.vendor:
+        return 0
+    models = offer.slot_models or (offer.model or "",) * offer.devices
+    read = {card.vendor for card in machine.hardware.cards}
+    unread = [
+        names
+        for vendor, names in _MODELS.items()
+        if vendor not in read and not (machine.witness(Topic.BUS, vendor) or machine.witness(Topic.CARDS, vendor))
+    ]
+    return sum(any(names.search(model) for names in unread) for model in models)
 
 
 def disproves(machine: Machine, offer: Offer) -> Source | None:

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from gpudrift.inventory.book import Book
 from gpudrift.inventory.join import Inventory
 from gpudrift.inventory.machine import Machine
-from gpudrift.inventory.presence import disproves
+from gpudrift.inventory.presence import disproves, out_of_sight
 from gpudrift.inventory.seats import Pool, Seat, slot_key
 from gpudrift.inventory.source import ANY_VENDOR, Source
 from gpudrift.model.facts import Topic
@@ -79,9 +79,9 @@ def _against_hardware(machine: Machine, book: Book) -> Iterator[Symptom]:
         if seat.offer.parent not in absent and not set_aside:
             yield _absent(machine, book, seat, witness)
     for pool in seating.pools:
-        short = len(pool.members) < pool.size and _counts_cards(machine, pool.offer)
+        short = len(pool.members) < pool.size and (_counts_cards(machine, pool.offer) or _has_its_partitions(pool))
         if short and (counter := disproves(machine, pool.offer)):
-            yield _short(machine, book, pool, counter)
+            yield from _short(machine, book, pool, counter)
     for offer in book.offers.values():
         if offer.is_pool and not offer.passthrough:
             yield from _without_driver(machine, book, offer)
@@ -117,6 +117,11 @@ def _counts_cards(machine: Machine, offer: Offer) -> bool:
     return not cards or offer.devices < 2 * len(cards) or bool(machine.witness(Topic.CARDS, offer.vendor or ANY_VENDOR))
 
 
+def _has_its_partitions(pool: Pool) -> bool:
+    """In a pool of cards and MIG instances, what is lacking is then a card."""
+    return 0 < pool.offer.partitions == sum(member.kind is DeviceKind.MIG for member in pool.members)
+
+
 def _host_has(machine: Machine, witness: Source, says: str) -> Evidence:
     shown = (device.proof for device in machine.hardware.devices if device.proof.source == witness.name)
     proof = next(shown, None)
@@ -147,18 +152,21 @@ def _awaits_vfs(machine: Machine, offer: Offer) -> bool:
     return any((card.address or "").startswith(bus) and not hardware.children(card.key) for card in hardware.cards)
 
 
-def _short(machine: Machine, book: Book, pool: Pool, witness: Source) -> Symptom:
+def _short(machine: Machine, book: Book, pool: Pool, witness: Source) -> Iterator[Symptom]:
     offer, present = pool.offer, len(pool.members)
+    accounted = present + out_of_sight(machine, offer)
+    if accounted >= offer.devices:
+        return
     evidence = [
         said(offer.proof, f"{book.ledger} lists {count(offer.devices, 'GPU')}"),
         _host_has(machine, witness, f"the host has {present}"),
     ]
-    keys = tuple(slot_key(offer, slot) for slot in range(present, offer.devices))
+    keys = tuple(slot_key(offer, slot) for slot in range(accounted, offer.devices))
     unchecked = None if present or offer.vendor else "the GPUs' vendor, whose cards gpudrift may not recognise"
     if present and offer.devices >= 2 * present and not machine.witness(Topic.MIGS, offer.vendor or ANY_VENDOR):
         unchecked = "whether the cards are split with MIG (nvidia-smi -L)"
     detail = f"{offer.devices} listed, {present} present"
-    return Symptom(place_of(book), "absent", detail, evidence, keys, pool=offer.id, unchecked=unchecked)
+    yield Symptom(place_of(book), "absent", detail, evidence, keys, pool=offer.id, unchecked=unchecked)
 
 
 RULE = Rule(

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpudrift.inventory.book import Book
+from gpudrift.inventory.book import Book, units
 from gpudrift.inventory.machine import Machine
 from gpudrift.inventory.seats import Pool, Seat
+from gpudrift.inventory.source import Extent
 from gpudrift.inventory.views import use_label
 from gpudrift.model.facts import Topic
 from gpudrift.model.findings import Evidence
-from gpudrift.model.hardware import HolderKind, Use
+from gpudrift.model.hardware import DeviceKind, HolderKind, Use
 from gpudrift.model.ledger import Claim, Owner, OwnerKind, OwnerState
 from gpudrift.model.text import count, listing
 from gpudrift.rules.base import Symptom, owner_said, place_of, said
@@ -31,7 +32,7 @@ def intruders(machine: Machine, book: Book) -> Iterator[Symptom]:
             continue
         if seats := seating.seats_for(machine.hardware.lineage(key)):
             yield from _on_seat(machine, book, seats, use)
-        elif not _is_stray(book, use):
+        elif not _is_stray(machine, book, use):
             unseated.setdefault(key, []).append(use)
     if unseated and seating.pools:
         yield from _in_pools(machine, book, seating.pools, unseated)
@@ -45,16 +46,31 @@ def _is_scheduled(use: Use) -> bool:
     return any(holder.kind in _SCHEDULED for holder in use.holders)
 
 
-def _is_stray(book: Book, use: Use) -> bool:
-    small = use.memory_mib is not None and use.memory_mib <= _STRAY_CONTEXT_MIB
-    return small and any(book.claims_of(owner) for owner in _owners(book, use))
+def _may_be_a_holders(machine: Machine, book: Book, use: Use) -> bool:
+    """A job can start containers and logins outside its cgroup, and a scheduler in a pod may make no cgroups."""
+    kinds = {holder.kind for holder in use.holders}.intersection(_SCHEDULED)
+    if kinds != {HolderKind.POD}:
+        return not kinds
+    runs_jobs = any(book.owner(claim).kind is OwnerKind.JOB for claim in book.claims)
+    others = (holder for _, other in machine.hardware.uses() for holder in other.holders)
+    return runs_jobs and not any(holder.kind is HolderKind.JOB for holder in others)
+
+
+def _is_stray(machine: Machine, book: Book, use: Use) -> bool:
+    if use.memory_mib is None or use.memory_mib > _STRAY_CONTEXT_MIB:
+        return False
+    if any(book.claims_of(owner) for owner in _owners(book, use)):
+        return True
+    # With no owner to ask about, the process is judged where it does its work.
+    elsewhere = (other.memory_mib or 0 for _, other in machine.hardware.uses() if other.pid == use.pid)
+    return bool(book.claims) and _may_be_a_holders(machine, book, use) and max(elsewhere) > _STRAY_CONTEXT_MIB
 
 
 def _on_seat(machine: Machine, book: Book, seats: Sequence[Seat], use: Use) -> Iterator[Symptom]:
     owners = _owners(book, use)
     claims = [claim for seat in seats for claim in seat.claims]
     holders = {each.id for claim in claims for each in (book.owner(claim), *book.source.ancestors(book.owner(claim)))}
-    if any(owner.id in holders or owner.state in _UNSETTLED for owner in owners) or _is_stray(book, use):
+    if any(owner.id in holders or owner.state in _UNSETTLED for owner in owners) or _is_stray(machine, book, use):
         return
     if any(holder.id in holders for holder in use.holders if holder.kind is HolderKind.VM):
         return  # its claim is there, and the list of VMs that would say so is not
@@ -65,20 +81,25 @@ def _on_seat(machine: Machine, book: Book, seats: Sequence[Seat], use: Use) -> I
     if vacant:
         # An unseen claim can be a share, which a pool's counter leaves out.
         own_count = offer.used is not None and (offer.used == 0 if offer.passthrough else not _is_scheduled(use))
-        if (whole or own_count) and book.is_open(offer):
+        unsure = None if whole or own_count else "no list of jobs was given, and the job may just have started"
+        if (not unsure or _is_idle_without_jobs(book)) and book.is_open(offer):
             says = said(offer.proof, f"{book.ledger} offers {seat.key} as free")
-            yield _symptom(machine, book, FREE, seat.key, use, [says])
-    elif claims and whole and _is_foreign(book, claims, use):
+            yield _symptom(machine, book, FREE, seat.key, use, [says], unchecked=unsure)
+    elif claims and whole and _is_foreign(machine, book, claims, use):
         given = [said(claim.proof, f"{book.ledger} gives {seat.key} to {book.owner(claim).label}") for claim in claims]
         yield _symptom(machine, book, TAKEN, seat.key, use, given, [book.owner(claim) for claim in claims])
 
 
-def _is_foreign(book: Book, claims: Sequence[Claim], use: Use) -> bool:
-    """Whether a process is surely not the holder's. A job can start containers and logins outside its cgroup."""
+def _is_idle_without_jobs(book: Book) -> bool:
+    return book.host is not None and book.host.idle and book.extent(Topic.OWNERS) is Extent.UNASKED
+
+
+def _is_foreign(machine: Machine, book: Book, claims: Sequence[Claim], use: Use) -> bool:
+    """Whether a process is surely not the holder's."""
     holders = [book.owner(claim) for claim in claims]
     if any(holder.state in _UNSETTLED for holder in holders):
         return False
-    if _is_scheduled(use):
+    if not _may_be_a_holders(machine, book, use):
         return bool(_owners(book, use)) or book.whole(Topic.OWNERS)
     is_login = any(holder.kind is HolderKind.LOGIN for holder in use.holders)
     named = use.user is not None and not use.user.isdigit()
@@ -112,18 +133,24 @@ def _in_pools(machine: Machine, book: Book, pools: Sequence[Pool], uses: dict[st
     unplaced = max(0, held - sum(map(bool, tenants.values())))  # held, with no holder seen on them
     unsure = "which card each of the ledger's GPUs is" if unplaced or spare else None
     doubtful: dict[str, list[Use]] = {}
+    leaked: list[str] | None = None
     for key, some in busy.items():
+        if len(some) > 1 and len({owner.id for owner in tenants[key]}) > 1:
+            yield from _crowded(machine, book, pools, key, some)
         for use in some:
             if any(book.claims_of(owner) for owner in _owners(book, use)):
                 continue
-            if not _is_scheduled(use):
+            if _may_be_a_holders(machine, book, use):
                 if not tenants[key]:
                     doubtful.setdefault(key, []).append(use)
             elif tenants[key] or (held >= listed and not spare):
                 if any(book.claims_on(pool.offer) for pool in pools):
                     yield _symptom(machine, book, TAKEN, key, use, says, tenants[key])
             elif is_open and (not spare or _owners(book, use)):
-                yield _symptom(machine, book, FREE, key, use, says, unchecked=unsure)
+                if leaked is None:
+                    leaked = _likely_leaked(book, pools, [each for each in busy if not tenants[each]])
+                if key not in leaked:
+                    yield _symptom(machine, book, FREE, key, use, says, unchecked=unsure)
     if not is_open:
         return
     if doubtful and not (unplaced or spare):
@@ -135,6 +162,36 @@ def _in_pools(machine: Machine, book: Book, pools: Sequence[Pool], uses: dict[st
         says += [said(use.proof, f"{use_label(machine, use)} is on {key}") for key in counted for use in busy[key]]
         detail = f"{count(len(counted), 'GPU')} busy and {held} held, compared by count"
         yield Symptom(place_of(book), EXCESS, detail, says, gpus=excess, pool=pools[0].offer.id)
+
+
+def _likely_leaked(book: Book, pools: Sequence[Pool], strangers: Sequence[str]) -> list[str]:
+    """The strangers' cards that the counter most likely has as used, so that `leaked-allocation` reports them."""
+    keys: list[str] = []
+    for pool in pools:
+        claims, slots = book.claims_on(pool.offer), pool.offer.used_slots
+        unowned = (pool.offer.used or 0) - units(claims)
+        if unowned <= 0:
+            continue
+        if slots is not None:
+            unclaimed = set(slots).difference(*(claim.slots for claim in claims))
+            keys += [member.key for slot, member in enumerate(pool.members) if slot in unclaimed]
+        elif len(strangers) <= unowned:
+            keys += strangers
+    return keys
+
+
+def _crowded(machine: Machine, book: Book, pools: Sequence[Pool], key: str, uses: Sequence[Use]) -> Iterator[Symptom]:
+    """Owners that were given different whole cards cannot both be right on one, whichever slot it is."""
+    device, (pool, *more) = machine.hardware.find(key), pools
+    if more or device is None or device.split or (pool.offer.partitions and device.kind is DeviceKind.CARD):
+        return
+    running = {owner.id: (owner, use) for use in uses for owner in _owners(book, use) if owner.state is OwnerState.LIVE}
+    claims = [claim for claim in book.claims_on(pool.offer) if claim.owner in running]
+    slots = [slot for claim in claims for slot in claim.slots]
+    apart = all(claim.exclusive and claim.slots for claim in claims) and len(set(slots)) == len(slots)
+    if apart and len({claim.owner for claim in claims}) > 1 and len(pool.members) >= pool.offer.devices:
+        given = [said(claim.proof, f"{book.owner(claim).label} holds a GPU of its own") for claim in claims]
+        yield from (_symptom(machine, book, TAKEN, key, running[claim.owner][1], given) for claim in claims)
 
 
 def _is_excused(machine: Machine, book: Book, use: Use) -> bool:

@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from gpudrift.inventory.book import Book, units
 from gpudrift.inventory.machine import Machine
@@ -23,31 +23,50 @@ from gpudrift.rules.base import (
 )
 from gpudrift.rules.missing_allocation import shortfalls
 
+_SETTLED = (OwnerState.LIVE, OwnerState.DORMANT)
+
 
 def check(machine: Machine, book: Book) -> Iterator[Symptom]:
     for offer in book.offers.values():
-        if offer.used and offer.used > units(book.claims_on(offer)):
-            yield from _unowned_count(machine, book, offer)
+        if offer.used and (surplus := _unowned(offer, book.claims_on(offer))) > 0:
+            yield from _unowned_count(machine, book, offer, surplus)
     for claims in book.held.values():
         for claim in claims:
-            yield from _dead_claim(machine, book, claim)
+            owner = book.owner(claim)
+            if owner.state is OwnerState.GONE:
+                yield _dead_claim(machine, book, claim, "gone")
+            elif owner.hosts and claim.host not in owner.hosts and owner.state in _SETTLED:
+                yield _dead_claim(machine, book, claim, "elsewhere")
 
 
-def _unowned_count(machine: Machine, book: Book, offer: Offer) -> Iterator[Symptom]:
+def _unowned(offer: Offer, claims: Sequence[Claim]) -> int:
+    """The counter's surplus; or, where only the indexes differ, those that no claim has."""
+    held = 0
+    claimed: tuple[int, ...] = ()
+    for claim in claims:
+        held += claim.units
+        claimed += claim.slots
+    if held != offer.used or not offer.used_slots or claimed == offer.used_slots:
+        return (offer.used or 0) - held
+    distinct = set(claimed)
+    return len(set(offer.used_slots) - distinct) if len(distinct) == len(claimed) == held else 0
+
+
+def _unowned_count(machine: Machine, book: Book, offer: Offer, surplus: int) -> Iterator[Symptom]:
     claims = book.claims_on(offer)
     owners = book.extent(Topic.OWNERS)
     if owners is Extent.WHOLE and book.whole(Topic.CLAIMS):
-        unchecked = None
+        unchecked = None if offer.used != units(claims) else "why the indexes differ, although the counts agree"
     elif owners is Extent.UNASKED and book.host and book.host.idle and not claims:
         unchecked = "no list of jobs was given, and a suspended job looks the same"
     else:
         return
     # An owner that lost its record still accounts for what it was charged.
-    surplus = (offer.used or 0) - units(claims) - sum(short for _, _, short in shortfalls(book))
+    surplus -= sum(short for _, _, short in shortfalls(book))
     if surplus <= 0:
         return
     evidence = [said(offer.proof, f"{book.ledger} counts {offer.used} of {offer.capacity} as used")]
-    if unchecked:
+    if owners is Extent.UNASKED:
         evidence.append(Evidence(book.source.name, "the host is idle"))
     else:
         holders = listing(f"{book.owner(claim).label} holds {claim.units}" for claim in claims if claim.units)
@@ -59,6 +78,7 @@ def _unowned_count(machine: Machine, book: Book, offer: Offer) -> Iterator[Sympt
         keys = slot_keys(machine, book, offer, slots) if len(slots) == surplus else ()
     else:
         keys = offer_keys(machine, book, offer)
+    evidence += _perhaps_on(machine, book, offer)
     for key in keys:
         shown = [*evidence, *_still_on(machine, key)]
         gpus = None if offer.is_pool else surplus
@@ -67,20 +87,25 @@ def _unowned_count(machine: Machine, book: Book, offer: Offer) -> Iterator[Sympt
         yield Symptom(place_of(book), "counter", "", evidence, gpus=surplus, pool=offer.id, unchecked=unchecked)
 
 
-def _dead_claim(machine: Machine, book: Book, claim: Claim) -> Iterator[Symptom]:
-    owner = book.owner(claim)
-    if owner.state is OwnerState.GONE:
-        pattern = "gone"
-    elif owner.state in (OwnerState.LIVE, OwnerState.DORMANT) and owner.hosts and claim.host not in owner.hosts:
-        pattern = "elsewhere"
-    else:
-        return
-    keys = claim_keys(machine, book, claim)
+def _dead_claim(machine: Machine, book: Book, claim: Claim, pattern: str) -> Symptom:
+    owner, keys = book.owner(claim), claim_keys(machine, book, claim)
     what = listing(keys) or count(claim.units, "GPU")
     evidence = [said(claim.proof, f"{book.ledger} gives {what} to {owner.label}"), owner_said(owner)]
     evidence += [each for key in keys for each in _still_on(machine, key)]
     frame = "", f" for {owner.label}"
-    yield Symptom(place_of(book), pattern, what, evidence, keys, (owner,), claim_gpus(book, claim), frame=frame)
+    return Symptom(place_of(book), pattern, what, evidence, keys, (owner,), claim_gpus(book, claim), frame=frame)
+
+
+def _perhaps_on(machine: Machine, book: Book, offer: Offer) -> list[Evidence]:
+    """Where slots cannot be placed on cards, any process that no holder explains may be on a leaked GPU."""
+    holders = {claim.owner for claim in book.claims_on(offer)}
+    members = (each for pool in machine.seating(book).pools if pool.offer is offer for each in pool.members)
+    return [
+        said(use.proof, f"{use_label(machine, use)} is on {member.key}, which may be one of them")
+        for member in members
+        for use in machine.hardware.uses_on(member.key)
+        if not use.resident and holders.isdisjoint(each.id for each in map(book.source.owner_of, use.holders) if each)
+    ]
 
 
 def _still_on(machine: Machine, key: str) -> list[Evidence]:

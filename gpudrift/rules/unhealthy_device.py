@@ -21,6 +21,12 @@ def _symptoms(machine: Machine, device: Device, faulty: int) -> Iterator[Symptom
     detail = f"{device.key} ({device.fault or device.health})"
     seen, keys = said(device.proof, detail), (device.key,)
     listings = [(book, offer) for book in machine.books if (offer := _offer_of(machine, book, device))]
+    if len(listings) == 1 and _may_be_left_out(machine, device, *listings[0]):
+        book, offer = listings[0]
+        evidence = [seen, said(offer.proof, f"{book.ledger} lists as many GPUs as the host has healthy ones")]
+        unsure = "whether it is the card that the ledger leaves out"
+        yield Symptom(place_of(book), "unlisted", detail, evidence, keys, severity=Severity.WARNING, unchecked=unsure)
+        return
     offering = [
         (book, offer) for book, offer in listings if book.is_open(offer) and offer.withheld + offer.missing < faulty
     ]
@@ -35,6 +41,15 @@ def _symptoms(machine: Machine, device: Device, faulty: int) -> Iterator[Symptom
     if not listings:
         place = Place(device.proof.source, machine.name_in(device.proof.source))
         yield Symptom(place, "unlisted", detail, [seen], keys, severity=Severity.WARNING)
+
+
+def _may_be_left_out(machine: Machine, device: Device, book: Book, offer: Offer) -> bool:
+    """A pool that is configured by hand cannot fence one card, so operators take a bad one out of it."""
+    if not offer.is_pool or offer.used is None or offer.missing or not book.is_open(offer):
+        return False
+    members = (each for pool in machine.seating(book).pools if pool.offer is offer for each in pool.members)
+    healthy = [each.model for each in members if each.health not in (Health.UNHEALTHY, Health.LOST)]
+    return len(healthy) == offer.devices and len(set(healthy)) == 1 and not machine.hardware.children(device.key)
 
 
 def _offer_of(machine: Machine, book: Book, device: Device) -> Offer | None:

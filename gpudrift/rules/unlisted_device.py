@@ -64,6 +64,9 @@ def _unlisted(machine: Machine, place: Place, books: Sequence[Book]) -> Iterator
     ledger = ledger[:1] or [Evidence(place.source, "it knows the host, and lists no GPU there")]
     if pools:
         counted = sum(pool.offer.devices + pool.offer.missing for pool in pools)
+        partitions = sum(pool.offer.partitions for pool in pools)
+        if partitions and partitions == sum(len(hardware.children(card.key)) for card in rest):
+            rest, counted = [card for card in rest if not card.split], counted - partitions
         yield from _beyond_count(machine, place, rest, counted, ledger)
         return
     models = {card.model for card in hardware.cards if card.key in listed}
@@ -90,7 +93,8 @@ def _beyond_count(
     for card in cards:
         by_model.setdefault(card.model, []).append(card)
     alike = max(by_model.values(), key=len, default=[])
-    left_out_on_purpose = any(len(some) == counted for some in by_model.values())
+    healthy = sum(card.health is not Health.UNHEALTHY for card in alike)
+    left_out_on_purpose = counted in (healthy, *map(len, by_model.values()))
     if len(alike) > counted and not left_out_on_purpose and not any(card.split for card in cards):
         evidence = [said(alike[0].proof, f"the host has {len(alike)} of {alike[0].model or 'these cards'}"), *ledger]
         detail = f"{len(alike)} present, {counted} listed"

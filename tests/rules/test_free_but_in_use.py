@@ -128,3 +128,30 @@ def test_a_job_that_lost_its_record_is_on_gpus_that_are_still_counted():
 def test_a_counter_of_zero_needs_no_job_list_and_no_order_of_the_cards():
     source = ledger(pool(used=0, used_slots=()), whole=(Topic.OFFERS,))
     assert found(source, hardware(*cards(4), process(2, "login 5"))) == [("free-but-in-use", 1)]
+
+
+@pytest.mark.parametrize("devices", [cards(4), IN_ORDER], ids=["by count", "by slot"])
+@pytest.mark.parametrize("used_slots", [(2,), None])
+def test_an_orphan_on_a_leaked_gpu_is_evidence_of_the_leak(devices, used_slots):
+    finding = only(ledger(pool(used=1, used_slots=used_slots)), hardware(*devices, process(2, "job 41")))
+    assert (finding.rule, finding.gpus) == ("leaked-allocation", 1)
+    assert any("pid 902" in evidence.says for evidence in finding.evidence)
+
+
+def test_an_orphan_beside_a_leaked_gpu_is_a_fault_of_its_own():
+    seen = hardware(*cards(4), process(0, "job 41"))
+    assert found(ledger(pool(used=1, used_slots=(2,))), seen) == [("free-but-in-use", 1), ("leaked-allocation", 1)]
+
+
+@pytest.mark.parametrize("devices", [cards(4), IN_ORDER], ids=["by count", "by slot"])
+def test_a_small_context_of_a_process_with_no_job_cgroup(devices):
+    work = process(0, "service slurmd", pid=5)
+    assert found(ledger(*ONE_JOB), hardware(*devices, work, process(2, "service slurmd", pid=5, memory_mib=400))) == []
+    assert found(ledger(*ONE_JOB), hardware(*devices, work, process(2, "service slurmd", pid=6, memory_mib=400))) != []
+
+
+def test_with_no_job_list_a_jobs_process_is_suspected_only_on_an_idle_host():
+    free, seen = pool(used=0, used_slots=()), hardware(*cards(4), process(2, "job 41"))
+    assert only(ledger(host(idle=True), free, whole=(Topic.OFFERS,)), seen).confidence == "suspected"
+    assert found(ledger(free, whole=(Topic.OFFERS,)), seen) == []
+    assert found(ledger(host(idle=True), free, doubt=(Topic.CLAIMS, Topic.OWNERS)), seen) == []

@@ -102,3 +102,16 @@ def test_a_card_that_only_the_bus_shows_runs_no_job(driver, confidence):
 def test_many_more_than_the_cards_may_be_mig_instances_that_were_not_asked_for():
     assert only(ledger(pool(14, used=0)), hardware(*cards(2), whole=(Topic.CARDS,))).confidence == "suspected"
     assert only(ledger(pool(14, used=0)), hardware(*cards(2))).confidence == "observed"
+
+
+def test_one_vendors_tool_does_not_miss_another_vendors_type():
+    mixed = ledger(pool(4, used=0, slot_models=("a100", "a100", "mi210", "mi210")))
+    assert found(mixed, hardware(*cards(2))) == []
+    assert found(mixed, hardware(*cards(1))) == [("ghost-device", 1)]
+    assert found(mixed, hypervisor(on_bus(0), on_bus(1), on_bus(2))) == [("ghost-device", 1)]
+
+
+def test_a_card_is_gone_from_a_pool_that_has_mig_instances_too():
+    seen = hardware(card(0, split=True), mig(0, 0), mig(0, 1), card(1))
+    assert found(ledger(pool(4, used=0, partitions=2)), seen) == [("ghost-device", 1)]
+    assert found(ledger(pool(3, used=0, partitions=2)), seen) == []

@@ -5,6 +5,7 @@ from gpudrift.model.ledger import Fence, FencedBy
 from tests.facts import (
     address,
     card,
+    cards,
     down,
     found,
     hardware,
@@ -49,3 +50,8 @@ def test_health_that_is_unknown():
 
 def test_with_the_probe_down():
     assert found(ledger(pool(2, used=0)), down("hardware")) == []
+
+
+def test_a_bad_card_that_a_pool_may_leave_out_is_one_warning():
+    finding = only(ledger(pool(3, used=0)), hardware(*cards(3), card(3, health=Health.UNHEALTHY)))
+    assert (finding.rule, finding.severity, finding.confidence) == ("unhealthy-device", "warning", "suspected")

@@ -13,6 +13,7 @@ from tests.facts import (
     kube,
     ledger,
     mdev,
+    mig,
     on_bus,
     only,
     pool,
@@ -53,3 +54,8 @@ def test_a_host_that_no_ledger_manages():
 def test_with_a_ledger_partial_or_down():
     assert found(kube(shared(0), doubt=(Topic.OFFERS,)), hardware(*cards(2))) == []
     assert found(kube(shared(0)), down("slurm"), hardware(*cards(2))) == []
+
+
+def test_a_card_beside_a_pool_that_has_mig_instances_too():
+    seen = hardware(card(0, split=True), mig(0, 0), mig(0, 1), card(1), card(2))
+    assert found(ledger(pool(3, used=0, partitions=2)), seen) == [("unlisted-device", 1)]

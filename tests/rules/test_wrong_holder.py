@@ -90,3 +90,17 @@ def test_it_hides_the_leak_that_it_explains():
 def test_with_owners_that_may_be_hidden():
     source = ledger(*TWO_JOBS, doubt=(Topic.OWNERS, Topic.CLAIMS))
     assert found(source, hardware(*cards(2, (0, 1)), process(0, "job 41"))) == []
+
+
+def test_two_jobs_on_one_card_need_no_order_of_the_cards():
+    both = process(1, "job 7"), process(1, "job 8", pid=5)
+    assert found(ledger(*TWO_JOBS), hardware(*cards(2), *both)) == [("wrong-holder", 1)]
+    assert found(ledger(*TWO_JOBS), hardware(card(0), card(1, split=True), *both, whole=(Topic.PROCESSES,))) == []
+    assert found(ledger(*TWO_JOBS), hardware(card(1), *both, whole=(Topic.PROCESSES,))) == []
+
+
+@pytest.mark.parametrize("minors", [(0, 1), None])
+def test_a_pod_is_a_stranger_to_jobs_only_where_jobs_have_cgroups(minors):
+    seen = *cards(2, minors), process(0, "pod slurmd")
+    assert found(ledger(*TWO_JOBS), hardware(*seen)) == []
+    assert found(ledger(*TWO_JOBS), hardware(*seen, process(1, "job 8"))) == [("wrong-holder", 1)]

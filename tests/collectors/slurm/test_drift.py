@@ -2,10 +2,12 @@
 
 import pytest
 
+from gpudrift.collectors.base import Saved
 from gpudrift.collectors.files.loader import readings_from
 from gpudrift.collectors.files.walk import SavedFile
-from gpudrift.collectors.slurm.collector import parse
+from gpudrift.collectors.slurm.collector import parse, recognise
 from gpudrift.engine.analysis import analyse
+from gpudrift.model.reading import Reading
 from tests.collectors.slurm.written import NO_JOBS, causes, drift, findings, job, node, saved
 
 TWO_USED = "gpu:a100:2(IDX:0-1)"
@@ -178,3 +180,23 @@ def test_cards_under_another_gres_name_are_not_called_unlisted(gres, expected):
     snapshot = analyse(readings_from(files, None, [].append))
     assert [each.rule for each in snapshot.findings] == expected
     assert any("another GRES" in note for note in snapshot.sources[0].notes) == (not expected)
+
+
+def test_a_leak_that_only_the_indexes_show():
+    (found,) = findings(saved(node(used="gpu:a100:2(IDX:0,3)", state="MIXED", cpus=1), job(1, held=TWO_USED)))
+    assert (found.rule, found.devices, found.confidence) == ("leaked-allocation", ("gpu#3",), "suspected")
+
+
+@pytest.mark.parametrize(
+    ("typed", "picked"),
+    [
+        ("scontrol -d show job 1", True),
+        ("scontrol -d -o show job | grep ana", True),
+        ("scontrol -a -d show job", False),
+    ],
+)
+def test_a_list_of_picked_jobs_proves_no_leak_on_a_busy_node(typed, picked):
+    rows = f"g1 mixed gpu:a100:4 {TWO_USED}\ng2 idle gpu:a100:4 {TWO_USED}\n"
+    reading = Reading("hpc", "slurm", (*saved(rows).replies, *recognise(Saved(job(1), ("saved.txt",), None, typed))))
+    assert [host for _, host, _ in drift(reading)] == (["g2"] if picked else ["g1", "g2"])
+    assert bool(causes(reading)) == picked
