@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from gpudrift.collectors.kubernetes.cluster import METRICS, Cluster
 from gpudrift.collectors.kubernetes.hosts import hosts
 from gpudrift.collectors.kubernetes.ledgers import dra, gpustack, gpustack_signs, hami, locks, plugin, records, volcano
@@ -29,10 +31,12 @@ def facts_of(reading: Reading) -> Facts:
     facts.latest = max(filter(None, _past_events(books)), default=None)
     for ledger in _LEDGERS:
         ledger.read(books)
+    _share_addresses(facts)
     _note_slow_endings(books)
     facts.hosts += hosts(books)
     facts.owners += owners(books, {host.name for host in facts.hosts})
     _note_coverage(books)
+    _note_one_namespace(books)
     _add_metrics(reading, facts)
     if cluster.server:
         facts.identity = cluster.server.identity
@@ -53,6 +57,14 @@ def _past_events(books: Books) -> Iterator[float | None]:
         yield from (
             records.unix_time(value) for key, value in pod.metadata.annotations.items() if key.endswith("-time")
         )
+
+
+def _share_addresses(facts: Facts) -> None:
+    """A card is keyed by its address, so a ledger that knows only its UUID takes that from one that knows both."""
+    known = {(offer.host, offer.uuid): offer.address for offer in facts.offers if offer.uuid and offer.address}
+    for position, offer in enumerate(facts.offers if known else ()):
+        if not offer.address and (address := known.get((offer.host, offer.uuid or ""))):
+            facts.offers[position] = replace(offer, address=address)
 
 
 def _note_slow_endings(books: Books) -> None:
@@ -96,6 +108,16 @@ def _note_coverage(books: Books) -> None:
         facts.notes.append(f"GPU pods on {count(len(absent), 'node')} that the list of nodes lacks are not checked")
     if books.nodes and not (facts.hosts or facts.problems or facts.notes):
         facts.notes.append("no node offers a GPU")
+
+
+def _note_one_namespace(books: Books) -> None:
+    """A file cannot show that it was saved without `-A`, but a cluster seldom has pods in only one namespace."""
+    cluster = books.cluster
+    namespaces = {pod.metadata.namespace for pod in cluster.all(Pod)}
+    if cluster.server is None and cluster.is_whole(Pod) and len(namespaces) == 1:
+        books.facts.notes.append(
+            f"the saved pods are all in namespace {namespaces.pop()}: without `-A`, those of others look gone"
+        )
 
 
 def _add_metrics(reading: Reading, facts: Facts) -> None:

@@ -45,7 +45,7 @@ def _pod(books: Books, pod: Pod, parent: str | None) -> Owner:
     status = "Terminating" if ending else pod.status.phase + (f" ({pod.status.reason})" if pod.status.reason else "")
     static = pod.metadata.annotations.get(STATIC_POD_HASH)
     return Owner(
-        *(pod.id, OwnerKind.POD, pod.title, OwnerState.DORMANT if pod.id in books.keepers else _pod_state(pod)),
+        *(pod.id, OwnerKind.POD, pod.title, _pod_state(books, pod)),
         books.cluster.proof(pod, f"phase: {status}, nodeName: {host or 'none'}"),
         status=status,
         aliases=(static,) if static else (),
@@ -56,11 +56,12 @@ def _pod(books: Books, pod: Pod, parent: str | None) -> Owner:
     )
 
 
-def _pod_state(pod: Pod) -> OwnerState:
+def _pod_state(books: Books, pod: Pod) -> OwnerState:
     if pod.has_ended:
-        return OwnerState.GONE
+        return OwnerState.DORMANT if pod.id in books.keepers else OwnerState.GONE
     if pod.is_running:
-        return OwnerState.LIVE
+        # No rule judges the processes of an owner whose state is unknown.
+        return OwnerState.UNKNOWN if pod.id in books.observers else OwnerState.LIVE
     if pod.is_unplaced:
         return OwnerState.WAITING
     moving = pod.metadata.deletion_timestamp or pod.status.phase == "Pending"

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from gpudrift.inventory.book import Book, cores, memory
 from gpudrift.inventory.machine import Machine
 from gpudrift.model.findings import Severity
+from gpudrift.model.hardware import DeviceKind
 from gpudrift.model.ledger import Claim, ClaimState, Offer
 from gpudrift.model.text import count, listing
 from gpudrift.rules.base import Rule, Symptom, each_book, offer_keys, place_of, said
@@ -13,22 +14,47 @@ def check(machine: Machine, book: Book) -> Iterator[Symptom]:
     for claim in book.claims:
         if claim.state is ClaimState.REJECTED:
             offer = book.offers.get(claim.offer)
-            if offer and not offer.is_pool and book.is_open(offer) and _lack(book, offer, claim):
+            if offer and not offer.is_pool and book.is_open(offer) and _lack(machine, book, offer, claim):
                 refused.setdefault(offer.id, []).append(claim)
     for offer_id, claims in refused.items():
         offer, owners = book.offers[offer_id], tuple(book.owner(claim) for claim in claims)
-        keys, held, fill = offer_keys(machine, book, offer), book.claims_on(offer), _lack(book, offer, claims[0])
-        idle = sum(1 for other in book.offers.values() if book.is_open(other) and not book.used(other))
+        keys, held = offer_keys(machine, book, offer), book.claims_on(offer)
+        fill = _lack(machine, book, offer, claims[0])
+        idle = sum(1 for other in book.offers.values() if book.is_open(other) and not book.used(other)) if held else 0
         holders = listing((book.owner(claim).label for claim in held), 2)
-        evidence = [said(offer.proof, f"{keys[0]} is full ({fill}), held by {holders}")]
+        state = f"is full ({fill}), held by {holders}" if held else f"has no room ({fill})"
+        evidence = [said(offer.proof, f"{keys[0]} {state}")]
         for claim, owner in zip(claims, owners, strict=True):
             evidence.append(said(claim.proof, f"{owner.label} was sent to it and rejected"))
         detail = f"{keys[0]} ({fill}) rejected {count(len(owners), owners[0].kind)}"
         detail += f" while {count(idle, 'card')} had no work" if idle else ""
-        yield Symptom(place_of(book), "full", detail, evidence, keys, owners, traits=(offer.vendor or "",))
+        traits = (offer.vendor or "",) if any(_fill(book, offer, claim) for claim in claims) else ()
+        yield Symptom(place_of(book), "full", detail, evidence, keys, owners, traits=traits)
 
 
-def _lack(book: Book, offer: Offer, claim: Claim) -> str | None:
+def _lack(machine: Machine, book: Book, offer: Offer, claim: Claim) -> str | None:
+    if not book.claims_on(offer):
+        return _unsplittable(machine, book, offer, claim)
+    needs_all = claim.exclusive and not claim.slots
+    return _fill(book, offer, claim) or ("in use in a way that it cannot share" if needs_all else None)
+
+
+def _unsplittable(machine: Machine, book: Book, offer: Offer, claim: Claim) -> str | None:
+    """An idle card has no room for a slice if the host can make no more VFs."""
+    limit = next((each.limit for each in machine.layouts if each.kind is DeviceKind.VF and not each.device), None)
+    if limit is None or not (needed := _vfs(offer, claim)):
+        return None
+    made = sum(_vfs(other, held[0]) for other in book.offers.values() if (held := book.claims_on(other)))
+    return f"its host has made {made} of at most {limit} VFs" if made + needed > limit else None
+
+
+def _vfs(offer: Offer, claim: Claim) -> int:
+    """How many a card is split into for a slice of that size."""
+    parts = (offer.memory_mib or 0) * claim.units // claim.memory_mib if claim.memory_mib else 0
+    return parts if parts > 1 else 0
+
+
+def _fill(book: Book, offer: Offer, claim: Claim) -> str | None:
     """How much is held of what the claim finds too little of; None if it fits."""
     held = book.claims_on(offer)
     if not held:

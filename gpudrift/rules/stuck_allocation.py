@@ -1,3 +1,4 @@
+import math
 from collections.abc import Iterator
 
 from gpudrift.inventory.join import Inventory
@@ -6,13 +7,31 @@ from gpudrift.model.signs import Wait
 from gpudrift.model.text import duration
 from gpudrift.rules.base import Place, Rule, Symptom, claim_gpus, claim_keys, said
 
+_CLOCK_SKEW = 300
+
 
 def check(inventory: Inventory) -> Iterator[Symptom]:
     for source in inventory.sources.values():
         for wait in source.facts.waits:
             age = None if wait.since is None or inventory.now is None else inventory.now - wait.since
-            if wait.limit is None or (age is not None and age > wait.limit):
+            if _is_stuck(inventory, wait, age):
                 yield _symptom(inventory, source.name, wait, age)
+
+
+def _is_stuck(inventory: Inventory, wait: Wait, age: float | None) -> bool:
+    if wait.since is None:
+        return wait.limit is None
+    if age is None:
+        return False
+    # A step with a date and no end is stuck only while that date lies ahead.
+    if wait.limit is None or (wait.limit == math.inf and _is_time_given(inventory)):
+        return age < -_CLOCK_SKEW
+    return age > wait.limit
+
+
+def _is_time_given(inventory: Inventory) -> bool:
+    """Otherwise it is that of the newest event in the input, which may have been saved much later."""
+    return all(source.facts.latest != inventory.now for source in inventory.sources.values())
 
 
 def _symptom(inventory: Inventory, source: str, wait: Wait, age: float | None) -> Symptom:

@@ -32,6 +32,7 @@ class Books:
         self.wants: dict[str, list[Want]] = defaultdict(list)  # by pod id
         self.versions: dict[str, str] = {}  # of the ledger's software, by host
         self.named: dict[str, Object | Reference] = {}  # what facts name as an owner, by id
+        self.observers: set[str] = set()  # pods with admin access, which may be on any device and hold none
         self.keepers: set[str] = set()  # ended pods that keep their devices by design
 
     @cached_property

@@ -70,6 +70,8 @@ def read(books: Books) -> None:
     for claim in claims:
         for result in claim.results:
             _read_result(books, devices, claim, result)
+    watching = (claim for claim in cluster.all(ResourceClaim) if claim.grants_admin_access)
+    books.observers.update(pod.id for claim in watching for pod in claim.pods())
     in_use = claims or devices.offers or any(pod.spec.resource_claims for pod in books.gpu_pods)
     for kind, topic in ((ResourceSlice, Topic.OFFERS), (ResourceClaim, Topic.CLAIMS)):
         if not cluster.is_whole(kind) and (in_use or cluster.is_damaged(kind)):

@@ -21,6 +21,7 @@ from gpudrift.model.text import parse_time
 LEDGER = "GPUStack"
 WHOLE_CARD = 1_600_000
 _EXCLUSIVE, _SHARED, _SLICED, _PARTITIONED = 1, 2, 3, 4  # 0 is free, and 5 only makes a card visible
+_SHARES = 10  # of each card, in the resource `.shared`
 _KEEPS_SLICES = ("metax", "cambricon")
 _COUNTS_CARDS = re.compile(r"[^/]+/[^.]+(?:\.shared|\.sliced|\.partitioned)?")
 
@@ -49,7 +50,7 @@ def read(books: Books) -> None:
             books.facts.waits.append(Wait(devices.name, LEDGER, WaitKind.CLEANUP, what, proof, parse_time(deleted)))
             books.owner(devices)
             continue
-        groups = [group for group in devices.spec.groups if not node or _is_offered(node, group)]
+        groups = [group for group in devices.spec.groups if not node or _is_offered(books, node, group)]
         if node:
             _take_resources(books, node, {group.manufacturer for group in groups})
         holdings = _holdings(books, devices) if groups and not is_stale else {}
@@ -76,10 +77,14 @@ def allocation(text: str) -> list[Group]:
         raise ValueError("is not a list of accelerators") from None
 
 
-def _is_offered(node: Node, group: Group) -> bool:
-    """Devices stay behind when the operator is removed, and its resources fall to 0."""
+def _is_offered(books: Books, node: Node, group: Group) -> bool:
+    """Devices stay behind when the operator is removed, and its resources fall to 0 or pass to another ledger."""
     domain = keys.VENDOR_DOMAINS.get(group.manufacturer)
-    return not (node.status and domain) or any(n and name.startswith(domain) for name, n in node.capacity.items())
+    ours = (name for name, n in node.capacity.items() if n and name not in books.served[node.name])
+    if node.status and domain and not any(name.startswith(domain) for name in ours):
+        books.facts.notes.append("GPUStack's Devices of nodes where its plugin offers nothing are taken as leftovers")
+        return False
+    return True
 
 
 def _take_resources(books: Books, node: Node, vendors: set[str]) -> None:
@@ -185,11 +190,15 @@ def _note_unread(books: Books) -> None:
     if cluster.is_damaged(Devices):
         books.doubt(None, LEDGER, Topic.OFFERS, Topic.CLAIMS)
     for node in books.nodes:
-        sliced = any(n and (".sliced" in name or ".partitioned" in name) for name, n in node.capacity.items())
-        labelled = node.metadata.labels.get(keys.GPUSTACK_MANAGED) == "true" and any(node.capacity.values())
-        if (sliced or (labelled and not cluster.is_whole(Devices))) and not cluster.get(Devices, node.name):
+        capacity, devices = node.capacity, cluster.get(Devices, node.name)
+        sliced = any(n and (".sliced" in name or ".partitioned" in name) for name, n in capacity.items())
+        shared = any(n and capacity.get(f"{name}.shared") == n * _SHARES for name, n in capacity.items())
+        labelled = node.metadata.labels.get(keys.GPUSTACK_MANAGED) == "true" and any(capacity.values())
+        if (sliced or (labelled and (shared or not cluster.is_whole(Devices)))) and not (devices and devices.cards):
             _take_resources(books, node, set(keys.VENDOR_DOMAINS))
             books.doubt(node.name, LEDGER, Topic.OFFERS, Topic.CLAIMS)
             if not cluster.is_whole(Devices) and not cluster.is_damaged(Devices):
                 fix = f"Add the output of `kubectl get {kinds.resource_name(Devices)} -o json`."
                 books.facts.problems.append(Problem("GPUStack is in use, but its Devices were not given", fix))
+            elif cluster.is_whole(Devices):
+                books.facts.notes.append("GPUStack's nodes whose Devices are missing or list no card are not checked")

@@ -1,25 +1,26 @@
 """HAMi: a register annotation for each vendor on the node, and allocation annotations on pods."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 
 from msgspec import Struct
 
-from gpudrift.collectors.kubernetes.ledgers import records, sharing
+from gpudrift.collectors.kubernetes.ledgers import kunlunxin, records, sharing
 from gpudrift.collectors.kubernetes.ledgers.books import Books, created
 from gpudrift.collectors.kubernetes.ledgers.records import Card, Share
 from gpudrift.collectors.kubernetes.ledgers.sharing import Grant, Register
 from gpudrift.collectors.kubernetes.objects import keys
 from gpudrift.collectors.kubernetes.objects.nodes import Node
 from gpudrift.collectors.kubernetes.objects.pods import Pod
-from gpudrift.model.facts import Topic
-from gpudrift.model.hardware import DeviceKind
+from gpudrift.collectors.limits import POOL_DEVICES
 from gpudrift.model.identifiers import device_id
 from gpudrift.model.ledger import Fence, FencedBy
-from gpudrift.model.signs import BadRecord, Layout
-from gpudrift.model.text import listing
 
 LEDGER = "HAMi"
+_OWN_PODS = ("hami-scheduler", "hami-device-plugin")
+_DAY = 86400
+_MLU_CORES, _MLU_MEMORY = "cambricon.com/mlu.smlu.vcore", "cambricon.com/mlu.smlu.vmemory"  # percent, and 256 MiB
 
 
 class _Vendor(Struct, frozen=True):
@@ -34,28 +35,31 @@ _VENDORS = {
     "xpu": _Vendor("kunlunxin", "xpu", "kunlunxin.com/vxpu"),
     "amd": _Vendor("amd", "amd", "amd.com/gpu"),
     "dcu": _Vendor("hygon", "dcu", "hygon.com/dcunum"),
-    "mlu": _Vendor("cambricon", "cambricon-mlu"),
-    "biren": _Vendor("biren", "Biren"),
-    "va": _Vendor("vastai", "Vastai"),
+    "mlu": _Vendor("cambricon", "cambricon-mlu", "cambricon.com/vmlu"),
+    "biren": _Vendor("biren", "Biren", "birentech.com/gpu"),
+    "va": _Vendor("vastai", "Vastai", "vastaitech.com/va"),
 }
 
 
 def read(books: Books) -> None:
     grants = sharing.grants_by_host(books, _stem)
     version, installed = _installation(books, grants)
+    shares_mlus = any(grant.stem == _VENDORS["mlu"].stem for here in grants.values() for grant in here)
     for node in books.nodes:
         here = grants.get(node.name, [])
-        registered = set()
-        for key in node.metadata.annotations:
-            if match := keys.HAMI_REGISTER.fullmatch(key):
-                word = match[1] or match[2]
-                vendor = _vendor(word)
-                if vendor.stem.lower() not in registered:
-                    registered.add(vendor.stem.lower())
-                    _read_register(books, node, key, word, [g for g in here if g.stem == vendor.stem.lower()], version)
-        for vendor in _VENDORS.values():
-            if vendor.resource and vendor.stem not in registered:
-                _note_lost_register(books, node, vendor, [grant for grant in here if grant.stem == vendor.stem])
+        unread: dict[str, list[Grant]] = defaultdict(list)
+        for grant in here:
+            unread[grant.stem].append(grant)
+        registers = _registers(node)
+        for stem, (key, word) in registers.items():
+            # A vendor's pods may name it by the register's word instead.
+            stems = {stem, word.lower()} - (registers.keys() - {stem})
+            ours = [grant for each in sorted(stems) for grant in unread.pop(each, ())]
+            _read_register(books, node, key, word, ours, version)
+        if shares_mlus and _VENDORS["mlu"].stem not in registers and (cards := _mlu_cards(node)):
+            _read_mlus(books, node, cards, unread.pop(_VENDORS["mlu"].stem, []), version)
+        for some in unread.values():
+            _note_unregistered(books, node, some)
         if version and LEDGER in books.served[node.name].values():
             books.versions[node.name] = version
         sharing.note_binds(books, LEDGER, node, here)
@@ -68,6 +72,27 @@ def _stem(key: str) -> str | None:
     return (match[1] or match[2]).lower() if match else None
 
 
+def _registers(node: Node) -> dict[str, tuple[str, str]]:
+    """The key and the word of each vendor's register, by the stem of its pods' keys."""
+    found: dict[str, tuple[str, str]] = {}
+    for key in node.metadata.annotations:
+        if match := keys.HAMI_REGISTER.fullmatch(key):
+            word = match[1] or match[2]
+            found.setdefault(_vendor(word).stem.lower(), (key, word))
+    return found
+
+
+def _note_unregistered(books: Books, node: Node, grants: list[Grant]) -> None:
+    """Allocations under one key that no register on their node answers to."""
+    key, stem = grants[0].key, grants[0].stem
+    word = key.partition("/")[2][: len(stem)]
+    vendor = next((each for each in _VENDORS.values() if each.stem.lower() == stem), _vendor(word))
+    if vendor.resource and vendor.name != "cambricon":
+        sharing.note_lost_register(books, LEDGER, node, vendor.name, vendor.resource, grants)
+    elif not all(grant.pod.has_ended for grant in grants):
+        books.facts.notes.append(f"allocations in {key} are not checked where the node does not list their cards")
+
+
 def _vendor(word: str) -> _Vendor:
     if word.startswith("Ascend"):
         return _Vendor("ascend", word, f"huawei.com/{word}")
@@ -76,12 +101,16 @@ def _vendor(word: str) -> _Vendor:
 
 def _installation(books: Books, grants: dict[str, list[Grant]]) -> tuple[str | None, float | None]:
     """The version in the image tags of HAMi's own pods, where they agree, and the oldest trace of it."""
-    own = [pod for pod in books.cluster.all(Pod) if any(container.image for container in pod.spec.containers)]
-    if not own:
-        return None, None
+    own = [
+        pod
+        for pod in books.cluster.all(Pod)
+        if pod.name.startswith(_OWN_PODS) or any(container.image for container in pod.spec.containers)
+    ]
     tags = {c.image.removeprefix("hami:").lstrip("v") for p in own if not p.has_ended for c in p.spec.containers} - {""}
     times = [*map(created, own), *(grant.since for here in grants.values() for grant in here)]
-    return tags.pop() if len(tags) == 1 else None, min(filter(None, times), default=None)
+    oldest = min(filter(None, times), default=None)
+    # Allocations alone show only that it came before them.
+    return tags.pop() if len(tags) == 1 else None, oldest - _DAY if oldest and not own else oldest
 
 
 def _read_register(books: Books, node: Node, key: str, word: str, grants: list[Grant], version: str | None) -> None:
@@ -101,11 +130,38 @@ def _read_register(books: Books, node: Node, key: str, word: str, grants: list[G
         register.offer(
             card, Fence(FencedBy.PERSON, "listed in hami.io/device-cordon") if card.id in cordoned else outage
         )
+    first = len(books.facts.claims)
+    _enter(register, grants, version)
+    if vendor.name == "kunlunxin":
+        kunlunxin.note_splits(register, first)
+
+
+def _enter(register: Register, grants: list[Grant], version: str | None) -> None:
     sums_all = version is not None and tuple(map(int, version.split("."))) < (2, 10)
     for grant in grants:
         register.enter(grant, sharing.every_container if sums_all else _containers_at_once)
-    if vendor.name == "kunlunxin":
-        _note_slices(books, register)
+
+
+def _mlu_cards(node: Node) -> list[Card]:
+    """Cambricon has no register: the scheduler makes its cards up from the node's capacity."""
+    total, odd = divmod(node.capacity.get(_MLU_CORES, 0), 100)
+    if odd or not 0 < total <= POOL_DEVICES:
+        return []
+    memory = node.capacity.get(_MLU_MEMORY, 0) * 256 // total
+    return [
+        Card(device_id(f"{node.name}-cambricon-mlu-{index}"), index, 100, memory, 100, "MLU", health=True)
+        for index in range(total)
+    ]
+
+
+def _read_mlus(books: Books, node: Node, cards: list[Card], grants: list[Grant], version: str | None) -> None:
+    vendor = _VENDORS["mlu"]
+    register = Register(books, LEDGER, node, _MLU_CORES, vendor.name)
+    books.served[node.name][vendor.resource] = LEDGER
+    outage = _outage(node, _MLU_CORES, "mlu", _MLU_CORES)
+    for card in cards:
+        register.offer(card, outage)
+    _enter(register, grants, version)
 
 
 def _resource(node: Node, vendor: _Vendor, cards: list[Card]) -> str | None:
@@ -115,7 +171,9 @@ def _resource(node: Node, vendor: _Vendor, cards: list[Card]) -> str | None:
         return vendor.resource or vendor.stem
     amounts = {name: n for name, n in sorted(node.capacity.items()) if n and name.startswith(domain)}
     slots = sum(card.count for card in cards)
-    if by_slots := [name for name in (vendor.resource, *amounts) if amounts.get(name) == slots]:
+    # A dot marks another plugin's: GPUStack's `gpu.shared` has ten for each card too.
+    renamed = (name for name in amounts if vendor.name != "nvidia" or "." not in name.partition("/")[2])
+    if by_slots := [name for name in (vendor.resource, *renamed) if amounts.get(name) == slots]:
         return by_slots[0]
     if vendor.name in ("nvidia", "amd"):
         return vendor.resource if _counts_slots(node, vendor.resource, cards) else None
@@ -161,28 +219,3 @@ def _containers_at_once(pod: Pod, containers: list[list[Share]]) -> Iterator[lis
 
 def _memory(shares: list[Share]) -> int:
     return sum(share.memory or 0 for share in shares)
-
-
-def _note_slices(books: Books, register: Register) -> None:
-    """A Kunlunxin card is split into equal VFs of the size that its pods were given."""
-    host = register.node.name
-    for identifier, sizes in register.sizes_in_use.items():
-        size, proof = min(sizes.items(), key=lambda entry: entry[0])
-        if len(sizes) > 1:
-            what = (
-                f"card {identifier} splits into equal slices, but has {listing(map(str, sorted(sizes)))} MiB allocated"
-            )
-            books.facts.bad_records.append(BadRecord(host, LEDGER, what, proof, offer=identifier))
-        elif size < register.cards[identifier].devmem:
-            books.facts.layouts.append(Layout(host, DeviceKind.VF, proof, LEDGER, identifier, memory_mib=size))
-        else:
-            books.facts.layouts.append(Layout(host, DeviceKind.CARD, proof, LEDGER, identifier))
-
-
-def _note_lost_register(books: Books, node: Node, vendor: _Vendor, grants: list[Grant]) -> None:
-    """The plugin writes its register only when the cards change, so a deleted one stays missing."""
-    if holders := [grant.pod.title for grant in grants if not grant.pod.has_ended]:
-        what = f"node {node.name} has no {vendor.name} register, though HAMi gave cards there to {listing(holders, 2)}"
-        books.facts.bad_records.append(BadRecord(node.name, LEDGER, what, books.cluster.proof(node)))
-        books.doubt(node.name, LEDGER, Topic.OFFERS, Topic.CLAIMS)
-        books.served[node.name][vendor.resource] = LEDGER

@@ -1,5 +1,6 @@
 """The node lock that HAMi and Volcano hold from a bind until the device plugin has served the pod."""
 
+import math
 import re
 from collections.abc import Iterator
 
@@ -15,7 +16,7 @@ from gpudrift.model.text import listing, parse_time
 
 EXPIRY = 300  # the default; only the next bind clears an expired lock
 _RELEASE = 60  # ample for a plugin to let go once its pod has started
-_HEARTBEAT = 300
+_QUIET = 3600  # ample for a ready node to go without a heartbeat
 _BLAMES_LOCK = re.compile(r"(?<!b)lock")  # a gated pod is "blocked"
 _LOCK = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d))(?:,([^,]*),([^,]*))?")
 
@@ -41,10 +42,17 @@ def read(books: Books) -> None:
 
 def _waits(books: Books, node: Node, key: str, ledger: str) -> Iterator[Wait]:
     lock, proof = parse_lock(node.metadata.annotations[key]), books.proof(node, key)
-    if lock is None or lock.since > _latest_possible(books, node) + EXPIRY:
-        fault = "is dated in the future" if lock else "cannot be parsed"
-        yield Wait(node.name, ledger, WaitKind.LOCK, f"the node lock {fault} and blocks every bind", proof, limit=None)
+    if lock is None:
+        what = "the node lock cannot be parsed and blocks every bind"
+        yield Wait(node.name, ledger, WaitKind.LOCK, what, proof, limit=None)
         return
+    if lock.since > (books.cluster.at or books.facts.latest or 0) + EXPIRY:
+        # Unless the read shows that it is misdated, only a time that the user states can.
+        limit = None if lock.since > _latest_possible(books, node) else math.inf
+        what = "the node lock is dated in the future and blocks every bind"
+        yield Wait(node.name, ledger, WaitKind.LOCK, what, proof, lock.since, limit)
+        if books.cluster.at:
+            return
     holder = books.cluster.get(Pod, lock.pod, lock.namespace)
     waiting = [pod for pod in books.unplaced() if pod is not holder and _waits_for(books, pod, node, ledger)]
     if not waiting or node.is_down:
@@ -61,8 +69,8 @@ def _waits(books: Books, node: Node, key: str, ledger: str) -> Iterator[Wait]:
 def _latest_possible(books: Books, node: Node) -> float:
     """The time of the read. Saved output has none, but a ready node's last heartbeat was not long before."""
     ready = node.readiness if not node.is_down else None
-    heartbeat = parse_time(ready.last_heartbeat_time) if ready else None
-    return books.cluster.at or (heartbeat + _HEARTBEAT if heartbeat else float("inf"))
+    latest = books.facts.latest if ready and ready.last_heartbeat_time else None
+    return books.cluster.at or (latest + _QUIET if latest else math.inf)
 
 
 def _waits_for(books: Books, pod: Pod, node: Node, ledger: str) -> bool:

@@ -10,10 +10,12 @@ from gpudrift.collectors.kubernetes.ledgers.books import Books, claim_state, ide
 from gpudrift.collectors.kubernetes.ledgers.records import Card, Share
 from gpudrift.collectors.kubernetes.objects.nodes import Node
 from gpudrift.collectors.kubernetes.objects.pods import Pod
+from gpudrift.model.facts import Topic
 from gpudrift.model.hardware import DeviceKind
 from gpudrift.model.ledger import Claim, Fence, FencedBy, Offer
 from gpudrift.model.reading import Proof
-from gpudrift.model.signs import Layout, Wait, WaitKind
+from gpudrift.model.signs import BadRecord, Layout, Wait, WaitKind
+from gpudrift.model.text import listing
 
 
 class Grant(Struct, frozen=True, gc=False):
@@ -105,6 +107,7 @@ class Register:
         self.books.facts.claims.append(
             Claim(
                 *(self.node.name, self.ledger, identifier, self.books.owner(pod), proof, claim_state(pod)),
+                units=len(shares),  # each container takes a slot
                 slots=tuple(sorted(slots)),
                 devices=() if card else (identifier,),
                 memory_mib=sum(share.memory or 0 for share in shares) * self.scale if sized else None,
@@ -135,6 +138,15 @@ class Register:
     def _unreadable(self, pod: Pod, key: str, reason: str) -> None:
         if not pod.has_ended:
             self.books.unreadable(self.node.name, self.ledger, pod, key, reason)
+
+
+def note_lost_register(books: Books, ledger: str, node: Node, vendor: str, resource: str, grants: list[Grant]) -> None:
+    """The plugin writes its register only when the cards change, so a deleted one stays missing."""
+    if holders := [grant.pod.title for grant in grants if not grant.pod.has_ended]:
+        what = f"node {node.name} has no {vendor} register, though {ledger} gave cards there to {listing(holders, 2)}"
+        books.facts.bad_records.append(BadRecord(node.name, ledger, what, books.cluster.proof(node)))
+        books.doubt(node.name, ledger, Topic.OFFERS, Topic.CLAIMS)
+        books.served[node.name][resource] = ledger
 
 
 def every_container(pod: Pod, containers: list[list[Share]]) -> Iterator[list[Share]]:

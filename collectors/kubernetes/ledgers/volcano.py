@@ -19,6 +19,8 @@ def read(books: Books) -> None:
             _read_register(books, node, here)
             sharing.note_binds(books, LEDGER, node, here)
             sharing.note_bypasses(books, LEDGER, node.name, here)
+        else:
+            sharing.note_lost_register(books, LEDGER, node, "vGPU", _RESOURCES[0], here)
 
 
 def _read_register(books: Books, node: Node, grants: list[Grant]) -> None:

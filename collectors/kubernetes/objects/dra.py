@@ -147,6 +147,11 @@ class ResourceClaim(Object):
         return [result for result in results if not result.admin_access]
 
     @property
+    def grants_admin_access(self) -> bool:
+        allocation = self.status.allocation
+        return allocation is not None and any(result.admin_access for result in allocation.devices.results)
+
+    @property
     def node_name(self) -> str | None:
         selector = self.status.allocation and self.status.allocation.node_selector
         terms = selector.node_selector_terms if selector else []

@@ -127,7 +127,9 @@ class Pod(Object):
     @property
     def is_initialised(self) -> bool:
         exits = [status.state.terminated for status in self.status.init_container_statuses]
-        return bool(exits) and all(end and end.exit_code == 0 for end in exits)
+        if not exits:  # kubectl describe gives none, but only sidecars last into the Running phase
+            return self.status.phase == "Running" and not any(each.restart_policy for each in self.spec.init_containers)
+        return all(end and end.exit_code == 0 for end in exits)
 
     @property
     def touches_gpus(self) -> bool:

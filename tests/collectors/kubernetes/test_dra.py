@@ -98,3 +98,11 @@ def test_dra_beside_the_device_plugin():
 def test_half_of_dra_is_partial(items, lacking):
     snapshot = read(HOST, *items)
     assert drift(snapshot) == [] and lacking in snapshot.sources[0].message
+
+
+@pytest.mark.parametrize(("admin", "rules"), [(True, []), (False, [("wrong-holder", "d1")])])
+def test_a_pod_with_admin_access_may_be_on_anothers_card(admin, rules):
+    cards = [card("d1", index) for index in range(2)]
+    claims = resource_claim("a", "d1", 0, [ONE]), resource_claim("b", "d1", int(not admin), [TWO], adminAccess=admin)
+    files = cards_of("d1", cards, [(cards[0], TWO)])
+    assert drift(read(HOST, ONE, TWO, resource_slice("d1"), *claims, files=files)) == rules

@@ -151,3 +151,22 @@ def test_lists_that_go_writes_as_null():
     record["spec"]["groups"].append({"manufacturer": "amd", "accelerators": None})
     snapshot = read(HOST, record)
     assert snapshot.complete and len(facts(snapshot).offers) == 2
+
+
+@pytest.mark.parametrize(
+    ("capacity", "ledgers"),
+    [((20, 20), {"HAMi", "GPUStack"}), ((2, 20), {"GPUStack"}), ((20, 0), {"HAMi"})],
+    ids=["both", "hami-left", "gpustack-left"],
+)
+def test_hami_and_gpustack_on_one_node(capacity, ledgers):
+    resources = dict(zip(("nvidia.com/gpu", "nvidia.com/gpu.shared"), capacity, strict=True))
+    host = objects.node("s1", resources, annotations=objects.hami_node("s1")["metadata"]["annotations"])
+    snapshot = read(host, devices(host))
+    assert {offer.ledger for offer in facts(snapshot).offers} == ledgers
+    assert [(each.rule, each.gpus) for each in snapshot.findings] == [("offered-twice", 2)] * (len(ledgers) - 1)
+
+
+def test_a_node_whose_devices_list_no_card_is_no_plain_plugins():
+    host = objects.stack_node("s1", allocatable={"nvidia.com/gpu.shared": 10})
+    snapshot = read(host, devices(host, cards=0))
+    assert drift(snapshot) == [] and "list no card" in facts(snapshot).notes[0]

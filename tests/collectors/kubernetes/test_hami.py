@@ -58,6 +58,37 @@ def test_ids_that_cambricon_makes_up_are_no_ghosts():
     assert drift(read(hami_node("n1"), user)) == []
 
 
+@pytest.mark.parametrize(("index", "rules"), [(1, []), (0, ["double-booked"]), (2, ["ghost-device"])])
+def test_cambricons_cards_come_from_the_nodes_capacity(index, rules):
+    host = node("n1", {"cambricon.com/mlu.smlu.vcore": 200, "cambricon.com/mlu.smlu.vmemory": 192})
+    users = [
+        hami_pod(name, "n1", record=f"n1-cambricon-mlu-{number},MLU,4096,60:;", stem="cambricon-mlu", limits={})
+        for name, number in (("a", 0), ("b", index))
+    ]
+    snapshot = read(host, *users)
+    assert [offer.memory_mib for offer in facts(snapshot).offers] == [24576, 24576]
+    assert [rule for rule, _ in drift(snapshot)] == rules
+    assert facts(read(host)).offers == [], "nothing shows that HAMi hands them out"
+
+
+@pytest.mark.parametrize(("stem", "lost"), [("Ascend910B3", True), ("Biren", True), ("newcomer", False)])
+def test_allocations_without_a_register_are_never_passed_over(stem, lost):
+    snapshot = read(node("n1"), hami_pod("p", "n1", record="dev 1,Card,8192,0:;", stem=stem, limits={}))
+    assert drift(snapshot) == [("bad-record", "n1")] * lost
+    assert any(stem in note for note in facts(snapshot).notes) is not lost
+
+
+def test_each_container_takes_a_slot():
+    crowd = hami_pod("a", "n1", record=f"{A},NVIDIA,10,0:;" * 10)
+    assert drift(read(hami_node("n1"), crowd)) == []
+    assert drift(read(hami_node("n1"), crowd, hami_pod("b", "n1"))) == [("double-booked", "n1")]
+
+
+def test_a_running_pod_is_past_its_init_containers_though_no_status_says_so():
+    user = hami_pod("p", "n1", record=f"{A},NVIDIA,9000,0:;{A},NVIDIA,2000,0:;", initContainers=[container("warm")])
+    assert [claim.memory_mib for claim in facts(read(hami_node("n1"), user)).claims] == [2000]
+
+
 def test_overcommitted_memory():
     assert drift(read(hami_node("n1"), *(hami_pod(name, "n1", memory=30000) for name in "ab"))) == [
         ("double-booked", "n1")
@@ -156,6 +187,33 @@ def test_two_slice_sizes_on_one_kunlunxin_card():
     assert drift(read(host, first, half)) == [("bad-record", "xpu1")]
 
 
+def xpu_pod(name, index, memory, **options):
+    record = f"00000000-1{index}-00.0,XPU,{memory},0:;"
+    return hami_pod(name, "xpu1", record=record, stem="xpu", limits={}, **options)
+
+
+def eight_p800s():
+    common = {"count": 4, "devmem": 98304, "type": "XPU-P800 OAM", "health": True}
+    register = json.dumps([{"id": f"00000000-1{index}-00.0", **common} for index in range(8)])
+    return node("xpu1", {"kunlunxin.com/vxpu": 32}, annotations={"hami.io/node-register-xpu": register})
+
+
+REFUSED = {"phase": "Failed", "bind": "allocating", "status": {"reason": "UnexpectedAdmissionError"}}
+
+
+@pytest.mark.parametrize(("sent", "chosen"), [(THEN + 60, True), (THEN - 60, False)])
+def test_a_rejection_by_a_card_that_was_in_use_at_another_size(sent, chosen):
+    snapshot = read(eight_p800s(), xpu_pod("a", 0, 24576), xpu_pod("b", 0, 49152, at=sent, **REFUSED))
+    assert [(each.rule, each.cause) for each in snapshot.findings] == [("full-device-chosen", None)] * chosen
+
+
+@pytest.mark.parametrize(("split", "memory", "chosen"), [(6, 24576, True), (5, 24576, False), (6, 98304, False)])
+def test_a_rejection_by_an_idle_card_when_the_driver_has_no_handles_left(split, memory, chosen):
+    holders = (xpu_pod(f"p{index}", index, 24576) for index in range(split))
+    snapshot = read(eight_p800s(), *holders, xpu_pod("late", 7, memory, **REFUSED))
+    assert [(each.rule, each.cause) for each in snapshot.findings] == [("full-device-chosen", None)] * chosen
+
+
 def test_an_allocation_on_a_card_that_is_not_registered():
     assert drift(read(hami_node("n1"), hami_pod("p", "n1", index=5))) == [("ghost-device", "n1")]
 
@@ -177,6 +235,13 @@ def test_a_pod_from_before_hami_is_no_bypass(born, bypass):
     user = pod("p", "n1", GPU)
     user["metadata"]["creationTimestamp"] = timestamp(born)
     assert bool(drift(read(hami_node("n1"), user, hami_itself("2.8.0")))) is bypass
+
+
+@pytest.mark.parametrize(("born", "bypass"), [(THEN - 7 * 86400, False), (THEN - 60, True)])
+def test_without_hamis_own_pods_its_oldest_allocation_dates_it(born, bypass):
+    user = pod("p", "n1", GPU)
+    user["metadata"]["creationTimestamp"] = timestamp(born)
+    assert bool(drift(read(hami_node("n1"), user, hami_pod("served", "n1")))) is bypass
 
 
 @pytest.mark.parametrize("options", [{"bound": False, "bind": None}, {"bind": "allocating"}])

@@ -64,8 +64,18 @@ def test_a_lock_that_does_not_parse_blocks_the_node_for_good(value):
     assert drift(read(locked(value))) == STUCK
 
 
-def test_a_lock_from_the_future():
-    host = locked(f"{timestamp(THEN + 8 * 3600)},ml,holder")
-    assert drift(read(host)) == [], "nothing says when this was saved"
+def beating(value):
+    host = locked(value)
     host["status"]["conditions"][0]["lastHeartbeatTime"] = THEN_TEXT
-    assert drift(read(host)) == STUCK
+    return host
+
+
+def test_a_lock_from_the_future():
+    value = f"{timestamp(THEN + 8 * 3600)},ml,holder"
+    assert drift(read(locked(value), now=None)) == [], "nothing says when this was saved"
+    assert drift(read(locked(value))) == drift(read(beating(value), now=None)) == STUCK
+
+
+@pytest.mark.parametrize(("locked_at", "now"), [(THEN + 1700, None), (THEN + 7200, THEN + 7205)])
+def test_a_lock_that_is_only_later_than_the_last_heartbeat(locked_at, now):
+    assert drift(read(beating(f"{timestamp(locked_at)},ml,holder"), now=now)) == []

@@ -179,3 +179,8 @@ def test_a_file_of_which_nothing_can_be_read_is_refused_with_its_cause():
 )
 def test_other_files_are_not_ours(text):
     assert not collector.recognise(Saved(text, ("file",)))
+
+
+def test_a_list_of_one_namespace_counts_as_whole_and_the_report_says_so():
+    assert "all in namespace ml" in read(*ITEMS).sources[0].notes[-1]
+    assert read(*ITEMS, pod("dns", "xpu1", namespace="kube-system")).sources[0].notes == ()

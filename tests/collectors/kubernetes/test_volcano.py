@@ -47,3 +47,9 @@ def test_its_lock_has_a_key_of_its_own():
     host = volcano_node("v1")
     host["metadata"]["annotations"]["hamivgpu"] = "yesterday"
     assert drift(read(host)) == [("stuck-allocation", "v1")]
+
+
+def test_a_register_that_was_deleted_under_a_running_pod():
+    host = volcano_node("v1")
+    host["metadata"]["annotations"] = {}
+    assert drift(read(host, volcano_pod("p", "v1", 500))) == [("bad-record", "v1")]
