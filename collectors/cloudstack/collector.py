@@ -17,6 +17,7 @@ _SIGNS = (
     *("vm_id", "host_id", "card_id", "gpu_count", "vendor_name", "resource_state", "hypervisor_type", "ip_address"),
     *("gpudevice", "virtualmachine", "resourcestate", "listhosts", "[o.a.c.", "cloudstack", "[c.c.", "step"),
 )
+_FEW_HOST_COLUMNS = re.compile(r"id[\W_].{0,300}?name[\W_].{0,300}?status", re.DOTALL)
 _FOREIGN = re.compile(r"\s*(?:<(?:\?xml[^>]*>\s*<)?(?:!DOCTYPE|domain|nvidia_smi)|\{\s*\"(?:apiVersion|kind|meta)\")")
 
 
@@ -37,7 +38,7 @@ def recognise(saved: Saved) -> Sequence[Reply]:
     if _FOREIGN.match(saved.text):
         return ()
     head = f"{saved.typed}\n{saved.text[:_HEAD]}".lower().replace(" ", "_")
-    if not any(sign in head for sign in _SIGNS):
+    if not any(sign in head for sign in _SIGNS) and not _FEW_HOST_COLUMNS.search(head, 0, 1024):
         return ()
     from gpudrift.collectors.cloudstack.saved.recognise import replies_in
 

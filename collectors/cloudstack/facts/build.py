@@ -1,5 +1,7 @@
 """From a reading to facts."""
 
+from collections.abc import Iterator
+
 from msgspec.structs import replace
 
 from gpudrift.collectors.cloudstack import schema
@@ -20,6 +22,7 @@ NO_INVENTORY = "this version of CloudStack has no GPU inventory (4.21 brought it
 _NO_DEVICES = Problem("no gpu_device rows were given", "Save the output of: SELECT * FROM gpu_device")
 _MIXED = Problem("the rows come from more than one database", "Give the files of one CloudStack at a time.")
 _DETACH_UNKNOWN = f"{schema.DETACH_ON_STOP} is not known, so stopped VMs are taken to keep their GPUs by design"
+_ROW_STATES = ("free", "allocated", "partiallyallocated", "error")
 
 
 def facts_of(reading: Reading) -> Facts:
@@ -61,7 +64,15 @@ def _add_ledger(tables: Tables, facts: Facts) -> None:
         for name, merged in tables.merged.items()
         if merged.revised and not tables.identity
     ]
+    facts.notes += _passed_over(hypervisors, owners)
+
+
+def _passed_over(hypervisors: Hypervisors, owners: Owners) -> Iterator[str]:
     if down := [each.host for each in hypervisors.all() if each.devices and each.host.state is not HostState.UP]:
-        facts.notes.append(f"not compared, as they are not Up: {listing(f'{h.name} ({h.status})' for h in down)}")
+        yield f"not compared, as they are not Up: {listing(f'{h.name} ({h.status})' for h in down)}"
+    rows = (row for each in hypervisors.all() for row in each.devices if not row.is_in(*_ROW_STATES))
+    unclear = [f"{vm.label} ({vm.status})" for vm in owners.unclear] + [f"gpu_device {r.id} ({r.state})" for r in rows]
+    if unclear:
+        yield f"not judged, as their state is unknown: {listing(unclear)}"
     if owners.kept_unchecked:
-        facts.notes.append(_DETACH_UNKNOWN)
+        yield _DETACH_UNKNOWN

@@ -1,5 +1,7 @@
 """VMs: those that hold rows, those that should, and the others on GPU hosts."""
 
+import re
+
 from gpudrift.collectors.cloudstack import schema
 from gpudrift.collectors.cloudstack.facts.hosts import Hypervisors
 from gpudrift.collectors.cloudstack.records import DeviceRow, VmRow, is_kvm
@@ -15,6 +17,7 @@ _STATES = {
     **dict.fromkeys(("stopped", "shutdown"), OwnerState.DORMANT),
     **dict.fromkeys(("destroyed", "expunging"), OwnerState.GONE),
 }
+_SYSTEM_VM = re.compile(r"[rsv]-\d+-")  # a router, storage VM or console proxy, which never has a GPU
 
 
 class Owners:
@@ -24,6 +27,7 @@ class Owners:
         self._by_key: dict[str, Owner] = {}
         self.unlisted: list[Owner] = []  # named by a row, and not in the VM list
         self.without_offering: list[Owner] = []
+        self.unclear: list[Owner] = []  # may have GPUs, and its state does not tell whether it runs
         self.kept_unchecked = False  # a stopped VM keeps rows, and whether it should is unknown
         held = [device for hypervisor in hypervisors.all() for device in hypervisor.devices if device.vm_id]
         rows_by_vm: dict[str, list[DeviceRow]] = {}
@@ -81,7 +85,9 @@ class Owners:
             wants=wants,
             since=since,
         )
-        if state is OwnerState.LIVE and offering is None:
+        if vm.state.lower() not in _STATES and not vm.removed and (devices or offering is None or offering.gpus):
+            self.unclear.append(owner)
+        if state is OwnerState.LIVE and offering is None and not _SYSTEM_VM.match(vm.instance_name or ""):
             self.without_offering.append(owner)
         return owner
 

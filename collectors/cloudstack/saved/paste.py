@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from gpudrift.collectors.cloudstack.schema import DEVICES, DOMAIN_SETTINGS, SETTINGS, TABLES, Table
+from gpudrift.collectors.cloudstack.schema import DEVICES, DOMAIN_SETTINGS, HOSTS, SETTINGS, TABLES, VMS, Table
 from gpudrift.collectors.cloudstack.sheets import Sheet, allowed_rows
 from gpudrift.model.identifiers import parse_uuid
 from gpudrift.model.text import listing
@@ -20,6 +20,9 @@ _SELECT = re.compile(r"select .*? from (?:\w+\.)?(\w+)(?: (?:as )?(?!where|order
 _ORDER = re.compile(r" order by [\w., ]+?(?= limit |$)")
 _ONE_HOST = re.compile(r"where (?:\w+\.)?host_id ?= ?'?(\d+)'?")
 _CURRENT = re.compile(r"where (?:\w+\.)?removed is null")
+_HYPERVISORS = re.compile(r"""(?:\w+\.)?(?:type ?= ?["']routing|hypervisor_type ?= ?["']kvm)["']""")
+# Other tables have these columns too, so they tell only in a header with nothing foreign.
+_FEW_COLUMNS = ((HOSTS, {"id", "name", "status"}), (VMS, {"id", "state", "host_id"}))
 
 
 @dataclass
@@ -64,7 +67,7 @@ def table_with(columns: list[str]) -> Table | None:
 def understand(paste: Paste) -> tuple[Table, Sheet] | str | None:
     """The table and its rows, or a sentence on why they are of no use; None if the paste is not CloudStack's."""
     name, condition = _split(paste.statement)
-    table = table_with(paste.columns) or TABLES.get(name)
+    table = table_with(paste.columns) or (TABLES.get(name) if name else _table_of_few(paste))
     if table is None or (table in (SETTINGS, DOMAIN_SETTINGS) and name not in ("", table.name)):
         return None
     if paste.columns and (lacking := [column for column in table.needed if column not in paste.columns]):
@@ -74,12 +77,22 @@ def understand(paste: Paste) -> tuple[Table, Sheet] | str | None:
     rows = allowed_rows(table, (dict(zip(paste.columns, cells, strict=True)) for cells in paste.rows))
     if table in (SETTINGS, DOMAIN_SETTINGS):
         return (table, Sheet(rows, gap=paste.gap)) if rows or name else None
+    if table is HOSTS:  # no other host has GPUs
+        terms = [term for term in condition.removeprefix("where ").split(" and ") if not _HYPERVISORS.fullmatch(term)]
+        condition = f"where {' and '.join(terms)}" if any(terms) else ""
     host = _ONE_HOST.fullmatch(condition) if table is DEVICES else None
     current = _CURRENT.fullmatch(condition) is not None
     whole = host or current or condition in ("", _plain(f"where {table.where}"))
     short = paste.total is not None and paste.total > len(rows)
     gap = (None if short else paste.gap) if whole else "was selected with a condition or a limit"
     return table, Sheet(rows, paste.total, gap, host[1] if host else None, current)
+
+
+def _table_of_few(paste: Paste) -> Table | None:
+    present = set(paste.columns)
+    table = next((table for table, sign in _FEW_COLUMNS if sign <= present <= set(table.columns)), None)
+    numbered = table and paste.rows and paste.rows[0][paste.columns.index("id")].strip().isdecimal()
+    return table if numbered else None
 
 
 def _plain(statement: str) -> str:

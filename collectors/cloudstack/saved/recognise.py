@@ -1,7 +1,7 @@
 """Decides whether a file is CloudStack's, and turns it into replies that hold only the columns that are read."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from gpudrift.collectors.base import Saved
@@ -9,13 +9,15 @@ from gpudrift.collectors.cloudstack import listings, log
 from gpudrift.collectors.cloudstack.commands import mysql_command
 from gpudrift.collectors.cloudstack.saved.forms import xml_results
 from gpudrift.collectors.cloudstack.saved.paste import Paste, column_name, from_records, understand
-from gpudrift.collectors.cloudstack.saved.session import pastes_in
+from gpudrift.collectors.cloudstack.saved.session import drops_lines, pastes_in
 from gpudrift.collectors.cloudstack.sheets import UNSUPPORTED
 from gpudrift.collectors.documents import DocumentError, json_documents
 from gpudrift.model.errors import InputError, SourceError
 from gpudrift.model.reading import Problem, Reply
 
 _JSON = re.compile(r'^[ \t]*(?:\{\s*"|\[\s*\{)', re.MULTILINE)
+_ONLY_JSON = re.compile(r"\s*[\[{].*[\]}]\s*", re.DOTALL)
+_XML_RESULT = re.compile(r"(<resultset\b.*?(?:</resultset>|(?=<resultset\b)|\Z))", re.DOTALL)
 _NO_TABLE = re.compile(r"ERROR 1146 \(42S02\)[^\n]*\.gpu_device' doesn't exist", re.IGNORECASE)
 _CMK_PROMPT = re.compile(r"^\([^>\n]*> (.*)", re.MULTILINE)
 _UNKNOWN_COMMAND = 432
@@ -41,16 +43,23 @@ def _from_text(saved: Saved) -> Iterator[Reply]:
     is_log = log.is_log(text)
     if is_log:
         yield log.log_reply(log.events_in(text))
-    if "<resultset" in text:
-        yield from _from_pastes(list(xml_results(text)), saved)
-    elif _JSON.search(text) and not is_log:
+    has_json = not is_log and "<resultset" not in text and bool(_JSON.search(text))
+    if has_json:
         yield from _from_json(saved)
-    else:
-        yield from _from_pastes(list(pastes_in(text, saved.typed)), saved)
+    if not (has_json and _ONLY_JSON.fullmatch(text)):
+        yield from _from_pastes(_pastes_of_any_form(saved), saved)
 
 
-def _from_pastes(pastes: list[Paste], saved: Saved) -> Iterator[Reply]:
+def _pastes_of_any_form(saved: Saved) -> Iterator[Paste]:
+    for part in _XML_RESULT.split(saved.text):
+        yield from xml_results(part) if part.startswith("<resultset") else pastes_in(part, saved.typed)
+
+
+def _from_pastes(pastes: Iterable[Paste], saved: Saved) -> Iterator[Reply]:
+    filtered = drops_lines(saved.typed)
     for paste in pastes:
+        if filtered:
+            paste.gap = "was piped through a filter"
         understood = understand(paste)
         if isinstance(understood, str):
             yield Reply("unusable", problem=Problem(understood))

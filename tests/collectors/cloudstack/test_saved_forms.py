@@ -255,3 +255,52 @@ def test_of_the_settings_only_ours_are_kept(mysql):
 )
 def test_other_text_is_not_ours(text):
     assert not collector.recognise(Saved(text, ("file",)))
+
+
+ROWS = "id\tbus_address\thost_id\tvm_id\tstate\tmanaged_state\n1\t17:00.0\t1\t7\tAllocated\tManaged\n"
+HOST = "| id | name | status |\n| 1 | kvm-a | Up |\n"
+VM = "id\tinstance_name\tstate\thost_id\tservice_offering_id\n7\ti-2-7-VM\tRunning\t1\t3\n"
+OFFERING = "id\tvgpu_profile_id\tgpu_count\n3\t1\t1\n"
+
+
+def test_a_few_columns_of_host_are_enough():
+    facts = saved_facts(ROWS, HOST, VM, OFFERING)
+    assert [host.name for host in facts.hosts] == ["kvm-a"] and causes(facts) == []
+    assert not saved_reading(f"mysql> select id, name, status from storage_pool;\n{HOST}").replies
+
+
+@pytest.mark.parametrize(
+    ("where", "whole"), [("type = 'Routing'", True), ("removed is null and type='Routing'", True), ("id = 1", False)]
+)
+def test_the_hypervisors_are_all_the_hosts_that_matter(where, whole):
+    facts = saved_facts(ROWS, f"mysql> select * from host where {where};\n{HOST}", VM, OFFERING)
+    assert (causes(facts) == []) is whole
+
+
+@pytest.mark.parametrize(("pipe", "whole"), [("head -2", False), ("grep -v Free", False), ("tee rows.txt", True)])
+def test_rows_that_were_piped_through_a_filter_are_partial(pipe, whole):
+    facts = saved_facts(ROWS, HOST, VM, OFFERING, typed=f"mysql cloud -Be 'select * from gpu_device' | {pipe}")
+    assert rows_are_whole(facts) is whole
+
+
+@pytest.mark.parametrize(
+    "offering",
+    [
+        '[{"id": 3, "vgpu_profile_id": 1, "gpu_count": 1}]\n',
+        '<resultset><row><field name="id">3</field><field name="vgpu_profile_id">1</field>\n'
+        '<field name="gpu_count">1</field></row></resultset>\n',
+    ],
+)
+def test_one_file_may_mix_forms(offering):
+    facts = saved_facts(HOST + offering + ROWS + VM)
+    assert causes(facts) == [] and [want.units for want in facts.owners[0].wants] == [1]
+
+
+def test_a_system_vm_needs_no_offering():
+    assert causes(saved_facts(ROWS, HOST, VM + "8\tr-8-VM\tRunning\t1\t9\n", OFFERING)) == []
+
+
+def test_an_unknown_state_is_named_and_is_no_failure():
+    facts = saved_facts(ROWS.replace("Allocated", "Reserved"), HOST, VM.replace("Running", "Paused"), OFFERING)
+    assert facts.notes == ["not judged, as their state is unknown: VM i-2-7-VM (Paused) and gpu_device 1 (Reserved)"]
+    assert causes(facts) == []
