@@ -10,6 +10,7 @@ from gpudrift.collectors.openstack.placement import Placement, Tree
 from gpudrift.collectors.openstack.records import Migration, Server, Service
 from gpudrift.model.reading import Problem
 
+_NOVA_TRAITS = {"COMPUTE_NODE", "OWNER_NOVA", "COMPUTE_MANAGED_PCI_DEVICE"}
 _SAVE = {
     "servers": "Add the output of `openstack server list --all-projects --long -f json`, or of GET /servers/detail.",
     "migrations": "Add the output of `openstack server migration list -f json`, or of GET /os-migrations.",
@@ -47,8 +48,8 @@ class Nova:
 
     def runs(self, tree: Tree) -> bool:
         """False for a tree that another service, such as Zun, may keep in the same Placement."""
-        traits = self.answers.traits.get(tree.root or "", ())
-        return tree.name in self._service_hosts or "COMPUTE_NODE" in traits or "OWNER_NOVA" in traits
+        traits = (trait for member in tree.members for trait in self.answers.traits.get(member, ()))
+        return tree.name in self._service_hosts or not _NOVA_TRAITS.isdisjoint(traits)
 
     def has_left(self, tree: Tree) -> bool:
         """Whether the tree is Nova's and outlived its compute service."""

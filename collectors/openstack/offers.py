@@ -50,13 +50,13 @@ def fence_of(service: Service) -> Fence | None:
 
 def offers_of(tree: Tree, placement: Placement) -> Iterator[Offer]:
     answers = placement.answers
-    # A card is function 0, so a bus with vGPU providers on other functions is that of an SR-IOV card's VFs.
-    mediated = [stock.address for stock in tree.stocks if stock.address and stock.ledger == VGPU_LEDGER]
-    vf_buses = {address[:-5] for address in mediated if not address.endswith(".0")}
+    # A card is function 0, so a bus with providers on other functions is that of an SR-IOV card's VFs.
+    functions = [stock.address for stock in tree.stocks if stock.address and _may_be_vf(stock)]
+    vf_buses = {address[:-5] for address in functions if not address.endswith(".0")}
     for stock in tree.stocks:
         is_vgpu = stock.ledger == VGPU_LEDGER
         if stock.address:
-            kind = DeviceKind.VF if is_vgpu and stock.address[:-5] in vf_buses else DeviceKind.CARD
+            kind = DeviceKind.VF if _may_be_vf(stock) and stock.address[:-5] in vf_buses else DeviceKind.CARD
         else:
             kind = DeviceKind.MDEV if is_vgpu else DeviceKind.CARD
         yield Offer(
@@ -75,6 +75,12 @@ def offers_of(tree: Tree, placement: Placement) -> Iterator[Offer]:
             passthrough=True,
             mediated=is_vgpu,
         )
+
+
+def _may_be_vf(stock: Stock) -> bool:
+    """Nova names passed-through VFs after their card. Cyborg gives each a provider, beside the card's own."""
+    is_cyborgs = stock.resource_class == "PGPU" and not (stock.address or "").endswith(":00.0")
+    return is_cyborgs or stock.ledger == VGPU_LEDGER
 
 
 def claim_of(holding: Holding, answers: Answers) -> Claim:

@@ -19,7 +19,7 @@ def layout_for(machine: Machine, kind: DeviceKind, key: str) -> Layout | None:
 
 
 def wrong_totals(machine: Machine, book: Book) -> Iterator[Symptom]:
-    if not machine.layouts or not machine.witness(Topic.MDEVS):
+    if not machine.layouts:
         return
     by_card: dict[tuple[str, str], list[tuple[Seat, MdevType]]] = {}
     for seat in (seat for seats in machine.seating(book).seats.values() for seat in seats if seat.offer.mediated):
@@ -27,20 +27,12 @@ def wrong_totals(machine: Machine, book: Book) -> Iterator[Symptom]:
         if seat.device is None or layout is None or seat.offer.fence:
             continue
         supported = next((each for each in seat.device.mdev_types if each.name == layout.profile), None)
-        if supported is None:
-            continue
-        if seat.device.kind is DeviceKind.VF:
+        if supported and seat.device.kind is DeviceKind.VF:
             by_card.setdefault((machine.hardware.lineage(seat.key)[-1], supported.name), []).append((seat, supported))
-        elif supported.available is not None:
-            total = supported.available + len(machine.hardware.children(seat.key))
+        elif seat.device.mdev_types and (has := _contradiction(machine, seat, layout, supported)):
             listed = seat.offer.capacity
-            if listed is not None and (listed > total or (listed < total and layout.limit is None)):
-                has = f"{seat.key} can host {total} of {supported.name}"
-                evidence = [
-                    said(seat.offer.proof, f"{book.ledger} has a total of {listed}"),
-                    said(seat.device.proof, has),
-                ]
-                yield Symptom(place_of(book), "total", f"{has}, not {listed}", evidence, (seat.key,))
+            evidence = [said(seat.offer.proof, f"{book.ledger} has a total of {listed}"), said(seat.device.proof, has)]
+            yield Symptom(place_of(book), "total", f"{has}, not {listed}", evidence, (seat.key,))
     for (card, profile), vfs in by_card.items():
         (seat, supported), promised = vfs[0], sum(seat.offer.capacity or 0 for seat, _ in vfs)
         if seat.device and supported.most is not None and promised > supported.most:
@@ -48,3 +40,22 @@ def wrong_totals(machine: Machine, book: Book) -> Iterator[Symptom]:
             evidence = [said(seat.offer.proof, f"{book.ledger} offers {promised} VFs"), said(seat.device.proof, fits)]
             detail = f"{fits} and {promised} are offered, {promised - supported.most} too many"
             yield Symptom(place_of(book), "overpromise", detail, evidence, (card,))
+
+
+def _contradiction(machine: Machine, seat: Seat, layout: Layout, supported: MdevType | None) -> str | None:
+    """What the card can host, if that rules the ledger's total out."""
+    listed = seat.offer.capacity
+    if not listed:
+        return None
+    if supported is None:
+        return f"{seat.key} can host none of {layout.profile}"
+    if supported.available is None:
+        return None
+    least = supported.available + len(machine.hardware.children(seat.key))
+    # Without the list of mdevs, any number of them may exist beside those that are still available.
+    most = least if machine.witness(Topic.MDEVS) else supported.most
+    if most is not None and listed > most:
+        return f"{seat.key} can host {'' if most == least else 'at most '}{most} of {supported.name}"
+    if listed < least and layout.limit is None:
+        return f"{seat.key} can host {'' if most == least else 'at least '}{least} of {supported.name}"
+    return None

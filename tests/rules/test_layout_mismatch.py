@@ -85,3 +85,16 @@ def test_fewer_mig_instances_than_advertised():
         assert found(source, hardware(*seen)) == [("layout-mismatch", 1)]
         assert found(source, hardware(seen[0], whole=(Topic.CARDS,))) == []
         assert found(source, down("hardware")) == []
+
+
+@pytest.mark.parametrize(("total", "alarm"), [(4, True), (6, False), (8, False), (16, True)])
+def test_a_total_against_its_bounds_when_the_mdevs_were_not_listed(total, alarm):
+    seen = hardware(on_bus(0, mdev_types=(MdevType("t", 6, most=8),)), configured("t"), whole=(Topic.BUS,))
+    assert found(placement(row(0, capacity=total, mediated=True)), seen) == [("layout-mismatch", 1)][:alarm]
+
+
+def test_a_card_that_does_not_offer_the_configured_type():
+    source = placement(row(0, capacity=4, mediated=True))
+    seen = hypervisor(on_bus(0, mdev_types=(MdevType("other", 4),)), configured("t"))
+    assert found(source, seen) == [("layout-mismatch", 1)]
+    assert found(source, hypervisor(on_bus(0), configured("t"))) == []

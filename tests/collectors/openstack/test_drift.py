@@ -349,3 +349,16 @@ def test_a_changed_type_is_found_although_the_totals_are_equal(sketch, card):
     assert all(word in finding.summary for word in ("nvidia-232", "nvidia-233", "desk"))
     assert "cannot sync" in finding.evidence[-1].says
     assert "CANARY" not in repr(snapshot.readings[0])
+
+
+def test_a_tree_is_known_as_novas_by_the_traits_of_its_cards(sketch, card):
+    sketch.host(OTHER, service=False, traits=())
+    sketch.vgpu(OTHER, traits=("OWNER_NOVA",))
+    assert alarms(sketch.report()) == [("ghost-device", OTHER, 1)]
+
+
+def test_cyborgs_providers_for_vfs_are_no_cards(sketch):
+    sketch.host()
+    for function in ("00.0", "00.4", "01.0"):
+        sketch.pci("PGPU", address=f"0000:42:{function}")
+    assert sorted(gpu.kind for gpu in sketch.report().gpus()) == ["card", "vf", "vf"]
