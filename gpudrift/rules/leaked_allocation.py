@@ -30,10 +30,12 @@ def check(machine: Machine, book: Book) -> Iterator[Symptom]:
     for offer in book.offers.values():
         if offer.used and (surplus := _unowned(offer, book.claims_on(offer))) > 0:
             yield from _unowned_count(machine, book, offer, surplus)
+    owners, gone = book.source.owners, OwnerState.GONE
     for claims in book.held.values():
         for claim in claims:
-            owner = book.owner(claim)
-            if owner.state is OwnerState.GONE:
+            if (owner := owners.get(claim.owner)) is None:
+                continue
+            if owner.state is gone:
                 yield _dead_claim(machine, book, claim, "gone")
             elif owner.hosts and claim.host not in owner.hosts and owner.state in _SETTLED:
                 yield _dead_claim(machine, book, claim, "elsewhere")
