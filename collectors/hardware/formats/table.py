@@ -40,7 +40,8 @@ def _parse(body: str, vendor: str, tool: str) -> Answer:
     if not closed or None in cards or not cards:
         answer.cut_off(f"{tool}-smi")
     # The same rule closes each card and the box, so only what follows shows that the last card is there.
-    if None not in cards and cards and ("processes" in boxes or boxes["mig devices"] or _ENDED.search(table)):
+    ended = closed if vendor == KUNLUNXIN else _ENDED.search(table)  # xpu-smi is often saved up to its last card
+    if None not in cards and cards and ("processes" in boxes or boxes["mig devices"] or ended):
         answer.whole = (Topic.CARDS, Topic.VFS) if vendor == KUNLUNXIN else (Topic.CARDS,)
     if "processes" not in boxes:
         answer.note = f"{tool}-smi's table is without its list of processes"
