@@ -21,7 +21,7 @@ def check(inventory: Inventory) -> Iterator[Symptom]:
                 yield from _on_gone_host(machine, book)
                 continue
             for offer in book.offers.values():
-                if offer.missing and not is_whole_again(machine, offer):
+                if offer.missing and not is_whole_again(machine, offer) and not lacks_instances(machine, offer):
                     yield _not_found(book, offer)
             if book.up:
                 yield from _unlisted_claims(machine, book)
@@ -34,6 +34,12 @@ def is_whole_again(machine: Machine, offer: Offer) -> bool:
     hardware = machine.hardware
     working = sum(len(hardware.children(card.key)) or 1 for card in hardware.cards if card.health != "lost")
     return working >= offer.devices + offer.missing
+
+
+def lacks_instances(machine: Machine, offer: Offer) -> bool:
+    """A pool of MIG instances that came up short with no card lost has another layout than is configured."""
+    lost = any(card.health is Health.LOST for card in machine.hardware.cards)
+    return offer.kind is DeviceKind.MIG and not lost and not is_whole_again(machine, offer)
 
 
 def _on_gone_host(machine: Machine, book: Book) -> Iterator[Symptom]:

@@ -1,3 +1,4 @@
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from gpudrift.inventory.book import Book
@@ -10,10 +11,11 @@ from gpudrift.inventory.views import use_label
 from gpudrift.model.facts import Topic
 from gpudrift.model.findings import Severity
 from gpudrift.model.hardware import Device, DeviceKind
-from gpudrift.model.ledger import Owner
+from gpudrift.model.ledger import Offer, Owner
 from gpudrift.model.signs import ClueKind, Layout
 from gpudrift.model.text import count, listing
 from gpudrift.rules.base import Place, Rule, Symptom, place_of, said
+from gpudrift.rules.ghost_device import lacks_instances
 from gpudrift.rules.vgpu_totals import layout_for, wrong_totals
 
 _NOUNS = {DeviceKind.MIG: "MIG instance", DeviceKind.VF: "VF", DeviceKind.MDEV: "vGPU"}
@@ -23,6 +25,10 @@ _SIZE_TOLERANCE = 0.15
 
 def check(inventory: Inventory) -> Iterator[Symptom]:
     for machine in inventory.machines.values():
+        for book in machine.books:
+            for offer in book.offers.values():
+                if offer.missing and lacks_instances(machine, offer):
+                    yield _too_few(book, offer)
         if not machine.hardware.devices or not all(book.up for book in machine.books):
             continue
         symptoms = [*_wrong_partitions(machine), *_wrong_splits(machine), *_wrong_counts(machine)]
@@ -118,18 +124,75 @@ def _wrong_counts(machine: Machine) -> Iterator[Symptom]:
             yield Symptom(_place(machine, layout, None), "count", detail, [said(layout.proof, what), has], gpus=gpus)
 
 
+def _too_few(book: Book, offer: Offer) -> Symptom:
+    detail = f"{offer.devices + offer.missing} configured, {offer.devices} found"
+    evidence = [said(offer.proof, f"{book.ledger} has {detail}")]
+    return Symptom(place_of(book), "count", detail, evidence, gpus=offer.missing, pool=offer.id)
+
+
 def _wrong_pool(machine: Machine, book: Book) -> Iterator[Symptom]:
+    hardware = machine.hardware
     for offer in book.offers.values():
-        if offer.partitions and machine.witness(Topic.MIGS, ANY_VENDOR):
-            present = sum(device.kind is DeviceKind.MIG for device in machine.hardware.devices)
-            unread = any(card.health == "lost" for card in machine.hardware.cards)
-            if present != offer.partitions and not unread:
-                what = f"{book.ledger} has {count(offer.partitions, 'MIG instance')}"
-                evidence = [said(offer.proof, what), said(machine.hardware.devices[0].proof, f"the host has {present}")]
-                gpus = abs(present - offer.partitions)
-                yield Symptom(
-                    place_of(book), "count", f"{what} and the host {present}", evidence, (), (), gpus, offer.id
-                )
+        if not offer.partitions:
+            if offer.is_pool and offer.used is not None and not offer.passthrough:
+                yield from _split_in_pool(machine, book, offer)
+        elif not offer.missing and machine.witness(Topic.MIGS, ANY_VENDOR):
+            if any(card.health == "lost" for card in hardware.cards):
+                continue
+            parts = [device for device in hardware.devices if device.kind is DeviceKind.MIG]
+            if len(parts) != offer.partitions:
+                what, has = count(offer.partitions, "MIG instance"), str(len(parts))
+                gpus = abs(len(parts) - offer.partitions)
+            elif wrong := _wrong_profiles(offer, parts):
+                what = f"{len(wrong)} too many of {listing(dict.fromkeys(wrong))}"
+                has = listing(f"{number} of {shape}" for shape, number in Counter(map(_shape, parts)).items())
+                gpus = len(wrong)
+            else:
+                continue
+            what = f"{book.ledger} has {what}"
+            evidence = [said(offer.proof, what), said(hardware.devices[0].proof, f"the host has {has}")]
+            yield Symptom(place_of(book), "count", f"{what} and the host {has}", evidence, (), (), gpus, offer.id)
+
+
+def _wrong_profiles(offer: Offer, parts: Sequence[Device]) -> list[str]:
+    """The pool's profiles that no instance has. Only compute slices compare: a type may round memory its own way."""
+    listed = list(filter(None, map(mig_profile, offer.slot_models or (offer.model,) * offer.partitions)))
+    present = list(filter(None, (mig_profile(part.profile) for part in parts)))
+    if len(listed) != len(present):
+        return []
+    slices = [profile.split(".")[-2] for profile in present]
+    wrong = []
+    for profile in listed:
+        if (size := profile.split(".")[-2]) in slices:
+            slices.remove(size)
+        else:
+            wrong.append(profile)
+    return wrong
+
+
+def _split_in_pool(machine: Machine, book: Book, offer: Offer) -> Iterator[Symptom]:
+    """A pool with as many GPUs as the host has cards, which no choice of whole cards and MIG instances explains."""
+    hardware = machine.hardware
+    split = [card for card in hardware.cards if card.split and card.vendor == "nvidia"]
+    if not split or offer.devices != len(hardware.cards) or not machine.witness(Topic.MIGS, ANY_VENDOR):
+        return
+    parts = [part for card in split for part in hardware.children(card.key)]
+    whole = len(hardware.cards) - len(split)
+    if offer.missing or any(part.kind is not DeviceKind.MIG for part in parts) or offer.devices == whole + len(parts):
+        return
+    # A site may give its MIG types any name, so only a type that is part of the card's name surely means the card.
+    name = (offer.model or "").lower().replace("_", " ")
+    is_named = bool(name) and all(name in (card.model or "").lower().replace("_", " ") for card in split)
+    if not is_named and offer.devices == len(parts):
+        return
+    unchecked = None if is_named else "whether the ledger's GPUs are meant to be cards or MIG instances"
+    for card in split:
+        has = f"{card.key} is split into {count(len(hardware.children(card.key)), 'MIG instance')}"
+        evidence = [
+            said(offer.proof, f"{book.ledger} lists {count(offer.devices, 'whole GPU')}"),
+            said(card.proof, has),
+        ]
+        yield Symptom(place_of(book), "split", has, evidence, (card.key,), unchecked=unchecked)
 
 
 RULE = Rule(
@@ -157,6 +220,6 @@ RULE = Rule(
         "overpromise": "{ledger} promises more vGPUs than fit on {gpus}",
     },
     check=check,
-    hides=("unlisted-device",),
+    hides=("unlisted-device", "withheld-device"),
     clues=(ClueKind.SYNC_FAILED,),
 )

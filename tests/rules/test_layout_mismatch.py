@@ -23,6 +23,7 @@ from tests.facts import (
     pool,
     row,
     shared,
+    snapshot,
     uuid,
     vm,
 )
@@ -98,3 +99,31 @@ def test_a_card_that_does_not_offer_the_configured_type():
     seen = hypervisor(on_bus(0, mdev_types=(MdevType("other", 4),)), configured("t"))
     assert found(source, seen) == [("layout-mismatch", 1)]
     assert found(source, hypervisor(on_bus(0), configured("t"))) == []
+
+
+@pytest.mark.parametrize(
+    ("devices", "model", "instances", "confidences"),
+    [
+        (2, "a100", 2, ["observed"]),
+        (2, None, 0, ["suspected"]),
+        (2, "small", 2, []),
+        (2, "a100", 1, []),
+        (3, None, 2, []),
+        (1, "a100", 2, []),
+    ],
+    ids=["whole", "no instance", "instances by another name", "one instance", "counts instances", "left out"],
+)
+def test_a_counted_pool_with_a_card_that_is_split(devices, model, instances, confidences):
+    seen = hardware(card(0, split=True), *(mig(0, number) for number in range(instances)), card(1))
+    findings = snapshot(ledger(pool(devices, used=0, model=model)), seen).findings
+    assert [(each.rule, each.confidence) for each in findings] == [("layout-mismatch", each) for each in confidences]
+
+
+@pytest.mark.parametrize(("model", "expected"), [("1g.10gb", [("layout-mismatch", 1)]), ("a100_3g.39gb", [])])
+def test_as_many_instances_of_another_profile(model, expected):
+    source = ledger(pool(1, used=0, kind=DeviceKind.MIG, partitions=1, model=model))
+    assert found(source, hardware(card(0, split=True), mig(0, 0, "3g.40gb"))) == expected
+
+
+def test_a_pool_of_instances_that_registered_short_has_lost_no_card():
+    assert found(ledger(pool(3, kind=DeviceKind.MIG, partitions=3, missing=1))) == [("layout-mismatch", 1)]
