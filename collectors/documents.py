@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
 _JSON_START = re.compile(r'^[ \t]*(?:\{\s*["}]|\[\s*["{\[\]])', re.MULTILINE)
+_JSON_NEXT = re.compile(_JSON_START.pattern.removeprefix("^"))
 _XML_PROLOG = re.compile(r"<\?xml[^>]*\?>|<!DOCTYPE[^>\[]*>")
 
 
@@ -30,7 +31,8 @@ def json_documents(text: str) -> Iterator[Any]:
         yield whole
         return
     decoder, position = json.JSONDecoder(), 0
-    while start := _JSON_START.search(text, position):
+    # curl ends its output with no line break, so the next document may start on the same line.
+    while start := _JSON_NEXT.match(text, position) or _JSON_START.search(text, position):
         try:
             document, position = decoder.raw_decode(text, start.start() + len(start[0]) - len(start[0].lstrip()))
         except json.JSONDecodeError as error:

@@ -25,6 +25,10 @@ _PROMPT = re.compile(
 )
 _MARKS = ("$", "#", "%", "> ", "\u276f", "\xbb", "\u279c")
 _CONTINUED = re.compile(r" ?\\\n>? *")
+# After output with no final line break, such as curl's JSON, the prompt is on the output's last line.
+_LATE_PROMPT = re.compile(
+    r"[}\]](?=((?:\([\w.-]+\) )?(?:\[?[\w.-]+@[^\s\"]+(?: [^\s\"]+)?)?[$#](?: .*)?)$)", re.MULTILINE
+)
 _SCRIPT_FRAME = re.compile(r"^Script (?:started|done) on .*\n?", re.MULTILINE)
 
 
@@ -35,9 +39,23 @@ def pieces(text: str) -> Iterator[tuple[str, str]]:
     typed, start = "", 0
     # A document's own lines may look like prompts; a search for the marks is also far quicker than the pattern.
     if any(mark in text for mark in _MARKS):
+        if "curl " in text:
+            text = _LATE_PROMPT.sub(_on_its_own_line, text)
         for prompt in _PROMPT.finditer(text):
             if (output := text[start : prompt.start()]).strip():
                 yield typed, output
             typed, start = _CONTINUED.sub(" ", prompt[1]), prompt.end() + 1
     if (output := text[start:]).strip():
         yield typed, output
+
+
+def _on_its_own_line(end: re.Match[str]) -> str:
+    """A string inside a document may look like a prompt too, and is followed by the rest of the document."""
+    prompt = _PROMPT.match(end[1])
+    is_prompt = prompt and (not prompt[1] or re.match(rf"(?:{_TOOLS}) ", prompt[1])) and not _in_a_string(end)
+    return end[0] + ("\n" if is_prompt else "")
+
+
+def _in_a_string(place: re.Match[str]) -> bool:
+    before = place.string[place.string.rfind("\n", 0, place.start()) + 1 : place.start()]
+    return re.sub(r"\\.", "", before).count('"') % 2 == 1

@@ -5,6 +5,7 @@ import gzip
 
 import pytest
 
+from gpudrift.collectors.documents import json_documents
 from gpudrift.collectors.files import walk
 from gpudrift.collectors.files.transcript import pieces
 from gpudrift.engine.selection import Selection
@@ -149,3 +150,13 @@ def test_input_past_a_limit_is_refused_by_name(home, text, message):
     except InputError as error:
         said = str(error)
     assert message in said
+
+
+def test_a_prompt_on_the_last_line_of_curls_output():
+    body = '{"name": "[x]ops@head:~$ curl c"}'
+    text = f"ops@head:~$ curl a\n{body}ops@head:~$ curl b\n[]ops@head:~$ "
+    assert list(pieces(text)) == [("curl a", f"{body}\n"), ("curl b", "[]\n")]
+
+
+def test_documents_on_one_line_are_all_read():
+    assert list(json_documents('{"page": 1}{"page": 2} [{}]')) == [{"page": 1}, {"page": 2}, [{}]]
