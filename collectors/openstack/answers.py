@@ -9,6 +9,8 @@ from gpudrift.model.reading import Problem, Reading, Reply
 
 T = TypeVar("T")
 
+GPU_CLASS = "gpu-class"  # no answer of the cloud: the hardware shows that the subject is a class of GPUs
+
 
 @dataclass(frozen=True)
 class Said(Generic[T]):
@@ -31,6 +33,7 @@ class Answers:
     migrations: dict[str, Said[Migration]] = field(default_factory=dict)
     services: dict[str, Said[Service]] = field(default_factory=dict)  # nova-compute's, by host
     service_hosts: dict[str, str] = field(default_factory=dict)  # by hypervisor name
+    gpu_classes: set[str] = field(default_factory=set)  # by the hardware's word
     problems: list[Problem] = field(default_factory=list)
     given: dict[str, Reply] = field(default_factory=dict)  # by topic
     damaged: set[str] = field(default_factory=set)  # topics
@@ -40,6 +43,8 @@ class Answers:
         return topic in self.ended and topic not in self.damaged
 
     def add(self, reply: Reply) -> None:
+        if reply.topic == GPU_CLASS:
+            return self.gpu_classes.add(reply.subject or "")
         if reply.topic not in records.BODIES:
             return self._damage(reply, reply.problem or Problem("an OpenStack reply is of an unknown kind"))
         if reply.problem:

@@ -37,6 +37,11 @@ class DeviceName(Struct, frozen=True):
     address: str | None
     mediated: bool
 
+    @property
+    def may_be_gpu(self) -> bool:
+        """A card's audio and USB functions come after function 0. Passed-through VFs are named after their card."""
+        return self.mediated or (self.address or "").endswith(".0")
+
 
 @lru_cache(maxsize=1 << 17)
 def device_name(provider: str) -> DeviceName | None:
@@ -56,8 +61,7 @@ def names_a_gpu(name: str) -> bool | None:
 
 def is_gpu(resource_class: str, device: DeviceName, traits: Iterable[str]) -> bool | None:
     """Whether a custom class on a device's provider is a GPU; None if nothing tells."""
-    # A card's audio and USB functions come after function 0. Passed-through VFs are named after their card.
-    if not device.mediated and not (device.address or "").endswith(".0"):
+    if not device.may_be_gpu:
         return None
     if ids := _PCI_CLASS.fullmatch(resource_class):
         vendor, product = ids.groups()

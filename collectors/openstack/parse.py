@@ -31,6 +31,7 @@ def parse(reading: Reading) -> Facts:
         claims=[claim_of(holding, answers) for holdings in placement.holdings.values() for holding in holdings],
         owners=owners.all,
         clues=list(_clues(nova)),
+        unidentified=placement.unidentified,
         problems=answers.problems + placement.problems + nova.gaps,
         identity=answers.context.identity if answers.context else None,
         latest=_latest(answers),

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from gpudrift.collectors.limits import POOL_DEVICES
-from gpudrift.collectors.openstack.answers import Answers
+from gpudrift.collectors.openstack.answers import GPU_CLASS, Answers
 from gpudrift.collectors.openstack.devices import PCI_LEDGER, STANDARD_CLASSES, VGPU_LEDGER, device_name, is_gpu
 from gpudrift.collectors.openstack.records import Inventory, Resources
 from gpudrift.model.reading import Problem, Reply
+from gpudrift.model.signs import Unidentified
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class Placement:
     def __init__(self, answers: Answers) -> None:
         self.answers = answers
         self.problems: list[Problem] = []
+        self.unidentified: list[Unidentified] = []
         self.trees: dict[str, Tree] = {}
         self.tree_of: dict[str, Tree] = {}  # by provider
         for uuid in answers.providers:
@@ -131,6 +133,12 @@ class Placement:
         if not device:
             return STANDARD_CLASSES.get(resource_class, PCI_LEDGER) if known else None
         verdict = known or is_gpu(resource_class, device, self.answers.traits.get(uuid, ()))
+        if verdict is None and device.address and device.may_be_gpu and not context:
+            # Only from files: a live read does not ask who holds such a class.
+            verdict = resource_class in self.answers.gpu_classes or None
+            if verdict is None:
+                told = Reply(GPU_CLASS, subject=resource_class)
+                self.unidentified.append(Unidentified(tree.name, device.address, told))
         if verdict is None:
             tree.unknown_classes.add(resource_class)
         return (VGPU_LEDGER if device.mediated else PCI_LEDGER) if verdict else None

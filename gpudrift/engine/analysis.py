@@ -46,7 +46,24 @@ def analyse(
     with collector_paused():
         parsed = [(reading, parse(reading)) for reading in readings]
         inventory = join(parsed, now, names)
+        if any(facts.unidentified for _, facts in parsed):
+            parsed = [_identified(reading, facts, inventory) for reading, facts in parsed]
+            inventory = join(parsed, now, names)
         return snapshot_of(origin, parsed, inventory, examine(inventory), {})
+
+
+def _identified(reading: Reading, facts: Facts, inventory: Inventory) -> Parsed:
+    """The reading again, told which of its unidentified devices the hardware shows to be GPUs."""
+    told = []
+    for each in facts.unidentified:
+        if machine := inventory.machine(each.host, reading.name):
+            there = machine.hardware.find(each.address), *machine.hardware.children(each.address)
+            if any(device and device.vendor for device in there):
+                told.append(each.if_gpu)
+    if not told:
+        return reading, facts
+    reading = replace(reading, replies=(*reading.replies, *dict.fromkeys(told)))
+    return reading, parse(reading)
 
 
 def snapshot_of(

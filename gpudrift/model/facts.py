@@ -7,7 +7,7 @@ from msgspec import Struct
 from gpudrift.model.hardware import Device, Guest, Use
 from gpudrift.model.ledger import Claim, Host, Offer, Owner
 from gpudrift.model.reading import Problem, Proof
-from gpudrift.model.signs import BadRecord, Binding, Clue, Layout, Wait
+from gpudrift.model.signs import BadRecord, Binding, Clue, Layout, Unidentified, Wait
 
 
 class Topic(StrEnum):
@@ -53,6 +53,7 @@ class Facts(Struct):
     waits: list[Wait] = []
     bad_records: list[BadRecord] = []
     clues: list[Clue] = []
+    unidentified: list[Unidentified] = []
     coverage: list[Coverage] = []
     problems: list[Problem] = []
     notes: list[str] = []  # worth saying, and no failure: "this version has no GPU inventory"

@@ -362,3 +362,11 @@ def test_cyborgs_providers_for_vfs_are_no_cards(sketch):
     for function in ("00.0", "00.4", "01.0"):
         sketch.pci("PGPU", address=f"0000:42:{function}")
     assert sorted(gpu.kind for gpu in sketch.report().gpus()) == ["card", "vf", "vf"]
+
+
+@pytest.mark.parametrize(("address", "expected"), [("0000:3B:00.0", [LEAK]), ("0000:17:00.0", [])])
+def test_the_hardware_tells_whether_an_opaque_class_is_a_gpu(sketch, address, expected):
+    sketch.host()
+    sketch.allocate("nobody", sketch.pci("CUSTOM_GOLD", address=address))
+    sketch.write(f"hosts/{HOST}/lspci.txt", LSPCI)
+    assert alarms(sketch.report()) == expected
