@@ -28,6 +28,6 @@ RULE = Rule(
     "with `kill PID`.",
     headlines={TAKEN: "{ledger} gave {gpus} to one owner while another is there"},
     check=each_book(check),
-    hides=("free-but-in-use", "missing-allocation", "leaked-allocation", "idle-allocation"),
+    hides=("free-but-in-use", "missing-allocation", "leaked-allocation", "not-attached", "idle-allocation"),
     clues=(ClueKind.DISCOVERY_BROKEN,),
 )

@@ -37,3 +37,9 @@ def test_a_vgpu_on_the_card_or_on_an_unknown_one(known):
 
 def test_with_libvirt_unread():
     assert found(cloud(row(0), vm("a"), claim("a", 0)), hypervisor(on_bus(0), whole=(Topic.BUS,))) == []
+
+
+def test_two_vms_on_each_others_cards_are_one_finding():
+    source = cloud(row(0), row(1), vm("a"), vm("b"), claim("a", "0"), claim("b", "1"))
+    seen = hypervisor(on_bus(0), on_bus(1), *domain("a", address(1)), *domain("b", address(0)))
+    assert found(source, seen) == [("wrong-holder", 2)]
