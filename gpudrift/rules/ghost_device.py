@@ -1,5 +1,7 @@
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from gpudrift.inventory.book import Book
 from gpudrift.inventory.join import Inventory
 from gpudrift.inventory.machine import Machine
@@ -12,6 +14,8 @@ from gpudrift.model.hardware import Device, DeviceKind, Health
 from gpudrift.model.ledger import FencedBy, HostState, Offer, OwnerState
 from gpudrift.model.text import count, listing
 from gpudrift.rules.base import Rule, Symptom, offer_keys, place_of, said
+
+_OTHER_VENDORS = "other vendors' cards (lspci -nn, unfiltered)"
 
 
 def check(inventory: Inventory) -> Iterator[Symptom]:
@@ -80,10 +84,13 @@ def _against_hardware(machine: Machine, book: Book) -> Iterator[Symptom]:
         for seat in seats
         if seat.device is None and not machine.hardware.uses_on(key) and (witness := disproves(machine, seat.offer))
     }
-    for seat, witness in absent.values():
+    presumed = {key: each for key, each in _absent_like_the_rest(machine, book) if key not in absent}
+    absent |= presumed
+    for key, (seat, witness) in absent.items():
         set_aside = seat.offer.fence and seat.offer.fence.by is not FencedBy.LEDGER and not seat.claims
         if seat.offer.parent not in absent and not set_aside:
-            yield _absent(machine, book, seat, witness)
+            symptom = _absent(machine, book, seat, witness)
+            yield replace(symptom, unchecked=_OTHER_VENDORS) if key in presumed else symptom
     for pool in seating.pools:
         short = len(pool.members) < pool.size and (_counts_cards(machine, pool.offer) or _has_its_partitions(pool))
         if short and (counter := disproves(machine, pool.offer)):
@@ -91,6 +98,16 @@ def _against_hardware(machine: Machine, book: Book) -> Iterator[Symptom]:
     for offer in book.offers.values():
         if offer.is_pool and not offer.passthrough:
             yield from _without_driver(machine, book, offer)
+
+
+def _absent_like_the_rest(machine: Machine, book: Book) -> Iterator[tuple[str, tuple[Seat, Source]]]:
+    """`lspci | grep NVIDIA` shows one vendor, and Placement names none: take that of the ledger's other cards."""
+    seats = [seat for some in machine.seating(book).seats.values() for seat in some if seat.offer.passthrough]
+    vendors = {seat.device.vendor for seat in seats if seat.device}
+    for seat in seats if len(vendors) == 1 else ():
+        unseen = seat.device is None and seat.offer.vendor is None and not machine.hardware.uses_on(seat.key)
+        if unseen and (witness := disproves(machine, replace(seat.offer, vendor=next(iter(vendors))))):
+            yield seat.key, (seat, witness)
 
 
 def _without_driver(machine: Machine, book: Book, offer: Offer) -> Iterator[Symptom]:

@@ -370,3 +370,10 @@ def test_the_hardware_tells_whether_an_opaque_class_is_a_gpu(sketch, address, ex
     sketch.allocate("nobody", sketch.pci("CUSTOM_GOLD", address=address))
     sketch.write(f"hosts/{HOST}/lspci.txt", LSPCI)
     assert alarms(sketch.report()) == expected
+
+
+def test_a_card_that_a_list_of_one_vendors_cards_lacks_is_suspected(sketch, card):
+    sketch.vgpu(address="0000:3b:00.0")
+    sketch.write(f"hosts/{HOST}/lspci.txt", LSPCI.partition("\n")[2])
+    (finding,) = sketch.report().findings
+    assert (finding.rule, finding.devices, finding.confidence) == ("ghost-device", (CARD,), "suspected")
