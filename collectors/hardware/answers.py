@@ -113,6 +113,7 @@ class Answer(Struct, omit_defaults=True, gc=False):
     origins: list[Origin] = []
     domains: list[Domain] = []
     wanted_types: list[WantedType] = []
+    passthrough_buses: list[str] = []  # nova.conf passes through no GPU on any other
     grants: list[Grant] = []
     machine: Machine | None = None
     whole: tuple[Topic, ...] = ()  # on these, what is not listed is not there

@@ -1,7 +1,9 @@
 """From a reading of any number of hosts to facts."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
 
 from gpudrift.collectors.hardware import topics
 from gpudrift.collectors.hardware.coverage import ALL_TOPICS, Verdict
@@ -10,7 +12,7 @@ from gpudrift.collectors.hardware.replies import FORMATS
 from gpudrift.collectors.hardware.survey import Survey
 from gpudrift.collectors.hardware.uses import guests_and_uses, process_uses
 from gpudrift.model.facts import Coverage, Facts
-from gpudrift.model.hardware import DeviceKind, Guest, Holder, HolderKind
+from gpudrift.model.hardware import Device, DeviceKind, Guest, Holder, HolderKind
 from gpudrift.model.ledger import Host
 from gpudrift.model.reading import Problem, Reading, Reply
 from gpudrift.model.signs import Binding, Clue, ClueKind, Layout
@@ -64,7 +66,7 @@ def _hosts(reading: Reading, replies: list[Reply], hostnames: dict[str, str]) ->
 
 def _add_host(facts: Facts, survey: Survey, reading: Reading) -> list[Problem]:
     verdict = Verdict(survey)
-    facts.devices += devices_of(survey, reading.name)
+    facts.devices += _marked_if_kept_back(devices_of(survey, reading.name), survey)
     facts.uses += process_uses(survey, verdict, reading.name)
     for fact in guests_and_uses(survey, reading.name):
         if isinstance(fact, Guest):
@@ -77,6 +79,13 @@ def _add_host(facts: Facts, survey: Survey, reading: Reading) -> list[Problem]:
     facts.coverage += verdict.coverage()
     facts.notes += [answer.note for _, answer in survey.answers if answer.note] + verdict.notes
     return verdict.problems
+
+
+def _marked_if_kept_back(devices: Iterable[Device], survey: Survey) -> Iterator[Device]:
+    buses = {bus for _, answer in survey.answers for bus in answer.passthrough_buses}
+    for device in devices:
+        kept_back = buses and device.address and device.address.split(":")[1] not in buses
+        yield replace(device, kept_back=True) if kept_back else device
 
 
 def _layouts(survey: Survey, reading: Reading) -> Iterator[Layout]:

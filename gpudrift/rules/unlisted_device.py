@@ -51,6 +51,8 @@ def _unlisted(machine: Machine, place: Place, books: Sequence[Book]) -> Iterator
         rest = [card for card in rest if not card.set_aside]
     if seats and all(seat.offer.mediated for seat in seats) and machine.layouts:
         rest = [card for card in rest if _has_a_type(machine, card)]
+    if seats and all(seat.offer.passthrough for seat in seats):
+        rest = [card for card in rest if not card.kept_back or _has_a_type(machine, card)]
     if not rest or any(pool.offer.mediated for pool in pools):
         return
     strays = [seat.offer for seat in seats if seat.device is None]

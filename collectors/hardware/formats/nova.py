@@ -1,5 +1,6 @@
-"""The vGPU types that nova.conf enables. The file holds passwords, so no other option is ever kept."""
+"""The vGPU types and passthrough devices in nova.conf. The file holds passwords, so no other option is ever kept."""
 
+import json
 import re
 
 from gpudrift.collectors.hardware import cells
@@ -9,6 +10,10 @@ from gpudrift.model.identifiers import parse_address
 _SECTION = re.compile(r"\[([^\]]+)\]\s*")
 _OPTION = re.compile(r"(\w+)\s*[=:](.*)")
 _GPU_OPTION = re.compile(r"devices/enabled_(?:mdev|vgpu)_types|(?:mdev|vgpu)_[^/]+/(?:device_addresses|max_instances)")
+_SPECS = ("pci/device_spec", "pci/passthrough_whitelist")
+_SPEC = re.compile(r"\{(?:[^{}]|\{[^{}]*\})*\}")
+_BUS = re.compile(r"(?:[^:]*:)?([0-9a-f]{2}):[^:]*")
+_GPU_VENDORS = ("*", "10de", "1002", "8086", "1d22", "2057")
 _WILL_NOT_START = "Correct device_addresses: nova-compute does not start with it."
 
 
@@ -23,7 +28,9 @@ def gpu_options(text: str) -> dict[str, str]:
             section, key = heading[1].strip().lower(), ""
         elif key and content and line[0].isspace() and "=" not in content:
             options[key] += f" {content}"
-        elif option and _GPU_OPTION.fullmatch(key := f"{section}/{option[1].lower()}"):
+        elif option and (key := f"{section}/{option[1].lower()}") in _SPECS:
+            options[key] = f"{options.get(key, '')} {option[2].strip()}".strip()
+        elif option and _GPU_OPTION.fullmatch(key):
             options[key] = option[2].strip()
         else:
             key = ""
@@ -39,9 +46,25 @@ def _items(value: str) -> list[str]:
     return re.findall(r"[^\s,\"']+", value)
 
 
+def _passthrough_buses(specs: str) -> list[str]:
+    """The PCI buses to which the specs confine GPUs; none if one may match anywhere. VFs are on their card's bus."""
+    try:
+        entries = [json.loads(each) for each in _SPEC.findall(specs)]
+    except ValueError:
+        return []
+    addresses = [
+        str(entry.get("address", "")).lower()
+        for entry in entries
+        if str(entry.get("vendor_id", "*")).lower() in _GPU_VENDORS
+        and not entry.keys() & {"devname", "physical_network"}
+    ]
+    buses = [match[1] for match in map(_BUS.fullmatch, addresses) if match]
+    return buses if len(buses) == len(addresses) else []
+
+
 def parse_nova_conf(body: str) -> Answer:
     options = gpu_options(body)
-    answer = Answer()
+    answer = Answer(passthrough_buses=_passthrough_buses(" ".join(options.get(key, "") for key in _SPECS)))
     for name in _items(options.get("devices/enabled_mdev_types", options.get("devices/enabled_vgpu_types", ""))):
         new, old = f"mdev_{name.lower()}", f"vgpu_{name.lower()}"
         listed = _items(options.get(f"{new}/device_addresses", options.get(f"{old}/device_addresses", "")))

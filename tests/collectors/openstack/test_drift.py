@@ -377,3 +377,16 @@ def test_a_card_that_a_list_of_one_vendors_cards_lacks_is_suspected(sketch, card
     sketch.write(f"hosts/{HOST}/lspci.txt", LSPCI.partition("\n")[2])
     (finding,) = sketch.report().findings
     assert (finding.rule, finding.devices, finding.confidence) == ("ghost-device", (CARD,), "suspected")
+
+
+@pytest.mark.parametrize(
+    ("spec", "alarm"),
+    [('"address": "0000:3b:00.0"', False), ('"address": "*:af:00.*"', True), ('"vendor_id": "10de"', True)],
+)
+def test_a_card_that_device_spec_leaves_out_is_not_meant_for_nova(sketch, spec, alarm):
+    sketch.host()
+    sketch.pci()
+    sketch.write(f"hosts/{HOST}/lspci.txt", LSPCI + LSPCI.partition("\n")[2].replace("3b:", "af:"))
+    specs = ('"address": "3b:00.0"', spec, '"devname": "eth0"')
+    sketch.write(f"hosts/{HOST}/nova.conf", "[pci]\n" + "".join(f"device_spec = {{{each}}}\n" for each in specs))
+    assert alarms(sketch.report()) == [("unlisted-device", HOST, 1)][:alarm]

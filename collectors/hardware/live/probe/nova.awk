@@ -1,4 +1,4 @@
-# nova.conf holds passwords. Only the options that say how GPUs are split are printed.
+# nova.conf holds passwords. Only the options that say how GPUs are split or passed through are printed.
 
 FNR == 1 { wanted = continues = 0 }
 
@@ -7,7 +7,7 @@ FNR == 1 { wanted = continues = 0 }
 /^[ \t]*([#;]|$)/ { next }
 
 /^\[/ {
-  wanted = tolower($0) ~ /^\[(devices|(mdev|vgpu)_[^]]+)\]/
+  wanted = tolower($0) ~ /^\[(devices|pci|(mdev|vgpu)_[^]]+)\]/
   continues = 0
   if (wanted) print substr($0, 1, index($0, "]"))
   next
@@ -20,6 +20,6 @@ FNR == 1 { wanted = continues = 0 }
 }
 
 {
-  continues = wanted && /^(enabled_(mdev|vgpu)_types|device_addresses|mdev_class|max_instances)[ \t]*[=:]/
+  continues = wanted && /^(enabled_(mdev|vgpu)_types|device_addresses|mdev_class|max_instances|device_spec|passthrough_whitelist)[ \t]*[=:]/
   if (continues) print
 }
