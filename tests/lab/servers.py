@@ -15,6 +15,7 @@ from tests.harness import ROOT
 
 # Where `make lab` puts the servers that are not system packages.
 LAB = Path(os.environ.get("GPUDRIFT_TEST_LAB", ROOT / ".lab"))
+CHURN_SECONDS = float(os.environ.get("GPUDRIFT_TEST_CHURN_SECONDS", 5))
 
 
 def require(program, folder=None):

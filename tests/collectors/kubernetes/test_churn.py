@@ -1,7 +1,6 @@
 """Pods come and go in every ledger of a healthy cluster while it is read again and again."""
 
 import itertools
-import os
 import random
 import threading
 import time
@@ -12,8 +11,8 @@ from tests.collectors.kubernetes.live import collect, status
 from tests.collectors.kubernetes.saved import drift, facts
 from tests.lab import kubernetes_objects as objects
 from tests.lab.kubernetes import path_of
+from tests.lab.servers import CHURN_SECONDS
 
-SECONDS = float(os.environ.get("GPUDRIFT_TEST_CHURN_SECONDS", 5))
 GPU = {"nvidia.com/gpu": 1}
 STACK = objects.stack_node("s1")
 
@@ -85,7 +84,7 @@ def churn(kube, stop):
 def test_churn_raises_no_warning(kube, config):
     kube.load([objects.hami_node("h1"), objects.node("p1", GPU), STACK, objects.devices(STACK)])
     kube.load([objects.node("d1"), objects.resource_slice("d1"), objects.pod("next", None, GPU, phase="Pending")])
-    stop, end, holders = threading.Event(), time.monotonic() + SECONDS, set()
+    stop, end, holders = threading.Event(), time.monotonic() + CHURN_SECONDS, set()
     with ThreadPoolExecutor(1) as pool:
         churning = pool.submit(churn, kube, stop)
         try:

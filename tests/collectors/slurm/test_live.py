@@ -3,6 +3,7 @@
 import os
 import shutil
 import threading
+import time
 import zipfile
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import pytest
 from gpudrift.collectors.slurm.collector import parse
 from tests.collectors.slurm.written import causes, drift, findings, job, live, saved
 from tests.harness import gpudrift, gpudrift_json
-from tests.lab.servers import wait_until
+from tests.lab.servers import CHURN_SECONDS, wait_until
 from tests.lab.slurm import slurm_lab
 
 LEAK = [("leaked-allocation", "g001", 2)]
@@ -181,9 +182,9 @@ def test_real_churn_raises_nothing_and_the_leak_still_shows(busy):
 
     submitter = threading.Thread(target=churn)
     submitter.start()
-    seen, moved = [], 0
+    seen, moved, end = [], 0, time.monotonic() + CHURN_SECONDS
     try:
-        while moved < 5 and len(seen) < 1000:
+        while time.monotonic() < end or (moved < 5 and len(seen) < 1000):
             reading = live(conf=str(busy.conf))
             assert causes(reading) == []
             seen += drift(reading)
@@ -193,7 +194,7 @@ def test_real_churn_raises_nothing_and_the_leak_still_shows(busy):
         submitter.join()
         busy.run("scancel", "-n", "churn")
         wait_until(lambda: not busy.run("squeue", "-h", "-n", "churn"), "the churn to end")
-    assert moved == 5
+    assert moved >= 5
     assert LEAK[0] in seen
     assert set(seen) <= {LEAK[0], ("leaked-allocation", "g001", 1)}
 

@@ -228,6 +228,12 @@ def test_only_the_gpu_options_of_nova_conf_leave_the_host(host, local):
     )
 
 
+def test_novas_passthrough_addresses_leave_the_host_without_the_rest_of_their_section(host, local):
+    spec = 'device_spec = {"address": "0000:18:00.0"}\n'
+    host.write("etc/nova/nova.conf", f"[pci]\nalias = PLANTED\n{spec}")
+    assert only(read(local()), topics.NOVA_CONF).body == f"[pci]\n{spec}"
+
+
 def test_novas_folder_of_settings_is_read_last(host, local):
     host.write("etc/nova/nova.conf", "[devices]\nenabled_mdev_types = nvidia-35\n")
     for name in ("20-gpu.conf", "20-gpu.conf.bak"):
