@@ -63,7 +63,7 @@ async def test_only_the_typed_target_repairs_and_the_next_shift_sees_every_attem
         await operator.press("backspace", "enter")
         await operator.sees("refused", "the facts have changed")
         await operator.press("enter")
-        await operator.sees("No drift")
+        await operator.sees("No drift", "read at")  # the history arrives after the verdict
 
         await operator.press("5")
         await operator.sees("cleared leaked-allocation g001", "refused slurm-reconfigure g001 lab alice", " 1/2")
