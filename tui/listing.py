@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from gpudrift.model.text import natural_key
 from gpudrift.tui.query import Query
+from gpudrift.tui.search import Search
 from gpudrift.tui.sheet import Column, Holds, Row, Sheet, measured
 from gpudrift.tui.spans import Tone
 
@@ -30,10 +31,14 @@ class Listing:
         self.cursor = 0
         self.folded = folded  # how a row with children starts
         self._toggled: set[str] = set()
+        self._search = Search(())
 
     @property
     def current(self) -> Row | None:
         return self.shown[self.cursor] if self.shown else None
+
+    def shows_children(self, index: int) -> bool:
+        return index + 1 < len(self.shown) and self.shown[index + 1].parent == self.shown[index].key
 
     def is_open(self, row: Row) -> bool:
         return bool(self.query.words) or self.is_unfolded(row)
@@ -42,13 +47,18 @@ class Listing:
         return (row.key in self._toggled) == self.folded
 
     def load(self, sheet: Sheet) -> None:
-        self.sheet = sheet
+        self.sheet, self._search = sheet, Search(sheet.rows)
         self._arrange()
 
     def filter(self, query: Query) -> None:
         self.query = query
-        if not self._arrange() or query.words:
-            self.cursor = next((index for index, row in enumerate(self.shown) if row.terms), 0)
+        if query.words:
+            self._choose_rows()
+        else:
+            self._search.forget()
+            if self._arrange():
+                return
+        self.cursor = next((index for index, row in enumerate(self.shown) if row.terms), 0)
 
     def fold(self, opened: bool | None = None) -> None:
         """Opens, closes or toggles the family under the cursor."""
@@ -67,16 +77,16 @@ class Listing:
     def _arrange(self) -> bool:
         """Whether the cursor's item is still there."""
         before = self.current
-        shown = []
-        for row in self.query.narrow(self.sheet.rows):
-            shown.append(row)
-            if row.children and self.is_open(row):
-                shown += row.children
-        self.shown = shown
-        few = self.query.words and 0 < len(shown) <= _FEW
-        self.columns = measured(self.sheet.columns, shown) if few else self.sheet.columns
+        self._choose_rows()
         self.move_to(self.cursor)
         return before is not None and (self._seek(before.key) or self._follow(before))
+
+    def _choose_rows(self) -> None:
+        shown = self._search.matching(self.query)
+        if not self.query.words and (self.folded or self._toggled):
+            shown = tuple(row for row in shown if not row.parent or (row.parent in self._toggled) == self.folded)
+        few = self.query.words and 0 < len(shown) <= _FEW
+        self.shown, self.columns = shown, measured(self.sheet.columns, shown) if few else self.sheet.columns
 
     def _follow(self, row: Row) -> bool:
         """Finds a row that has become part of a folded group, or the group that it has left."""

@@ -1,5 +1,6 @@
 """The rows of one view, in the compact form that the interface holds 100,000 of."""
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum, StrEnum, auto
 
@@ -44,6 +45,7 @@ class Row(Struct, frozen=True, gc=False):
     tones: str  # a letter for each cell
     terms: str = ""  # what the filter searches, in lower case
     uuids: str = ""  # kept apart, since a short number would match some UUID by chance
+    hosts: str = ""  # what a node set searches: every name of the row's hosts
     children: tuple["Row", ...] = ()
     parent: str | None = None
 
@@ -64,21 +66,25 @@ def row(
     facets: Mapping[str, Iterable[str]] | None = None,
     children: Iterable[Row] = (),
     parent: str | None = None,
+    hosts: Sequence[str] = (),
 ) -> Row:
     """The one way to make a row, so that no cell holds a control character. One without words is a heading."""
     terms: list[str] = []
     uuids: list[str] = []
-    for word in dict.fromkeys(words):
+    for word in dict.fromkeys((*hosts, *words)):
         if word:
             (uuids if len(word) >= 36 and parse_uuid(word) else terms).append(word)
     for facet, values in (facets or {}).items():
-        terms += [FACETS[facet] + value for value in dict.fromkeys(values)]
+        terms += [FACETS[facet] + value for value in values]
+    distinct = dict.fromkeys(" ".join(terms).lower().split())  # the shorter, the sooner searched
+    texts = [cell.text for cell in cells]
     return Row(
         key,
-        "\t".join([printable(cell.text) for cell in cells]),
+        "\t".join(texts if "".join(texts).isprintable() else map(printable, texts)),
         "".join([cell.tone for cell in cells]),
-        f" {' '.join(terms)} ".lower() if terms else "",
+        f" {' '.join(distinct)} " if distinct else "",
         " ".join(uuids).lower(),
+        sys.intern(" ".join(dict.fromkeys(hosts)).lower()),  # shared by a host's rows
         tuple(children),
         parent,
     )

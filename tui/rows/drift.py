@@ -26,15 +26,13 @@ COLUMNS = (
 def drift_sheet(groups: Iterable[Group], gpus_of: Callable[[Finding], Sequence[Gpu]], spellings: Spellings) -> Sheet:
     def finding_row(finding: Finding, cells: Sequence[Span], parent: str | None = None) -> Row:
         words: list[str | None] = [finding.id, finding.rule, finding.source, *finding.devices, finding.summary]
-        words += [
-            *spellings.of_host(finding.host, finding.source),
-            finding.cause.title if finding.cause else "",
-            *finding.ledgers,
-        ]
+        words += [finding.cause.title if finding.cause else "", *finding.ledgers]
         owners = [name for owner in finding.owners for name in (owner.id, f"{owner.kind} {owner.name}", owner.user)]
         states = [finding.severity, finding.confidence, "silenced" if finding.silenced else "drifted"]
         facets = {"source": spellings.of_source(finding.source), "rule": [finding.rule], "state": states}
-        return row(finding.id, cells, [*words, *owners, *spellings.of_gpus(gpus_of(finding))], facets, parent=parent)
+        words += [*owners, *spellings.of_gpus(gpus_of(finding))]
+        hosts = spellings.of_host(finding.host, finding.source)
+        return row(finding.id, cells, words, facets, parent=parent, hosts=hosts)
 
     rows = []
     for group in groups:

@@ -45,10 +45,10 @@ class FleetRows:
             Span(str(drifted)),
             Span(str(states.count(GpuState.FREE))),
         ]
-        words = [*self._spellings.of_host(host), *self._spellings.of_gpus(gpus)]
+        words, names = self._spellings.of_gpus(gpus), self._spellings.of_host(host)
         facets = self._spellings.facets(gpus, self._rules, unplaced)
         facets["state"] += [GpuState.DRIFTED] if unplaced else []
-        self._hosts[heading].append(row(host, cells, words, facets, parent=f"\0{heading}"))
+        self._hosts[heading].append(row(host, cells, words, facets, parent=f"\0{heading}", hosts=names))
 
     def sheet(self) -> Sheet:
         rows = []

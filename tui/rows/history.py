@@ -59,13 +59,13 @@ def _episode_row(episode: Episode) -> Row:
         Span(""),
         Span(episode.summary, Tone.DIM),
     ]
-    words = [episode.finding, episode.rule, episode.host, episode.source, episode.summary]
+    words = [episode.finding, episode.rule, episode.source, episode.summary]
     facets: dict[str, list[str]] = {
         "source": [episode.source],
         "rule": [episode.rule],
         "state": [episode.state, episode.severity],
     }
-    return row(episode_key(episode), cells, words, facets)
+    return row(episode_key(episode), cells, words, facets, hosts=[episode.host] if episode.host else [])
 
 
 def _attempt_row(attempt: Attempt) -> Row:
@@ -81,4 +81,4 @@ def _attempt_row(attempt: Attempt) -> Row:
     ]
     words = ["repair", attempt.id, attempt.user, plan.action, plan.source, plan.order.finding, plan.order.reason]
     facets: dict[str, list[str]] = {"source": [plan.source], "state": [attempt.outcome]}
-    return row(attempt.id or "", cells, [*words, *plan.hosts], facets)
+    return row(attempt.id or "", cells, words, facets, hosts=plan.hosts)

@@ -1,6 +1,7 @@
 """Inventory: a row for each device, partitions under their card, and a column for each source."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 
 from gpudrift.model.gpus import Gpu, Process, View, ViewState
 from gpudrift.tui.marks import GPU_STATES, VIEW_TONES, labelled
@@ -37,9 +38,10 @@ class InventoryRows:
         self._rows: list[Row] = []
 
     def add_host(self, gpus: Sequence[Gpu], unplaced: Sequence[str]) -> None:
+        names = self._spellings.of_host(gpus[0].host)
         for card, *partitions in families(gpus):
-            children = [self._row(partition, unplaced, parent=gpu_key(card)) for partition in partitions]
-            self._rows.append(self._row(card, unplaced, children))
+            children = [self._row(partition, names, unplaced, parent=gpu_key(card)) for partition in partitions]
+            self._rows.append(self._row(card, names, unplaced, children))
 
     def sheet(self) -> Sheet:
         columns = [
@@ -54,7 +56,14 @@ class InventoryRows:
         ]
         return sheet(columns, self._rows)
 
-    def _row(self, gpu: Gpu, unplaced: Sequence[str], children: Sequence[Row] = (), parent: str | None = None) -> Row:
+    def _row(
+        self,
+        gpu: Gpu,
+        names: Sequence[str],
+        unplaced: Sequence[str],
+        children: Sequence[Row] = (),
+        parent: str | None = None,
+    ) -> Row:
         views = [_SILENT] * len(self._sources)
         for view in gpu.views:
             position = self._sources[view.source]
@@ -70,16 +79,21 @@ class InventoryRows:
             Span(gpu.profile or short_model(gpu.model), Tone.DIM),
             Span(_who(gpu)),
         ]
-        words = [*self._spellings.of_host(gpu.host), gpu.kind, *gpu.findings, *self._spellings.of_gpus([gpu])]
+        words = [gpu.key, gpu.kind, *gpu.findings, *self._spellings.of_gpus([gpu])]
         facets = self._spellings.facets([gpu], self._rules, unplaced)
-        return row(gpu_key(gpu), cells, [gpu.key, *words], facets, children, parent)
+        return row(gpu_key(gpu), cells, words, facets, children, parent, names)
 
 
 def view_cell(view: View) -> Span:
-    if view.disagrees:
-        return Span(f"≠ {view.state}", Tone.CLASH)
-    quiet = view.state in (ViewState.FREE, ViewState.IDLE, ViewState.PRESENT, ViewState.ABSENT)
-    return Span(view.state, VIEW_TONES.get(view.state, Tone.DIM if quiet else Tone.PLAIN))
+    return _view_cell(view.state, view.disagrees)
+
+
+@cache
+def _view_cell(state: ViewState, disagrees: bool) -> Span:
+    if disagrees:
+        return Span(f"≠ {state}", Tone.CLASH)
+    quiet = state in (ViewState.FREE, ViewState.IDLE, ViewState.PRESENT, ViewState.ABSENT)
+    return Span(state, VIEW_TONES.get(state, Tone.DIM if quiet else Tone.PLAIN))
 
 
 def short_model(model: str | None) -> str:

@@ -17,10 +17,10 @@ class Spellings:
             for owner in facts.owners:
                 self._owners[owner.label] += filter(None, (owner.id, owner.title, owner.user, *owner.aliases))
 
-    def of_host(self, host: str | None, source: str | None = None) -> list[str | None]:
+    def of_host(self, host: str | None, source: str | None = None) -> list[str]:
         machine = self._inventory.machine(host, source) if source else self._inventory.machines.get(host or "")
         if machine is None:
-            return [host]
+            return [host] if host else []
         aliases = [alias for known in machine.hosts.values() for alias in known.aliases]
         return [machine.name, *machine.names.values(), *aliases]
 

@@ -37,7 +37,7 @@ class MainScreen(TypingScreen[None]):
         super().__init__()
         self.link = link
         self.feed = feed
-        self.browser = Browser(link)
+        self.browser = Browser(link, changed=self._show_keys)
         self._header = Header()
         self._filter = LineEdit("/", changed=self._filter_changed)
         self._footer = Footer()
@@ -53,12 +53,6 @@ class MainScreen(TypingScreen[None]):
 
     def on_resize(self) -> None:
         self.show_status()
-
-    def on_browser_changed(self) -> None:
-        self._show_keys()
-
-    def on_rows_moved(self) -> None:
-        self._show_keys()
 
     def on_rows_opened(self) -> None:
         self.action_open()
@@ -181,16 +175,18 @@ class MainScreen(TypingScreen[None]):
     def _stop_typing(self) -> None:
         self.edit_in(None)
         self._filter.display, self._footer.display = False, True
+        self._show_keys()
 
     def _filter_changed(self) -> None:
         self.browser.filter(parse_query(self._filter.text))
         self._show_keys()
 
     def _show_keys(self) -> None:
-        self._footer.show(self.browser, self._filter.text)
         if self.editor:
             self._filter.hint = f"{count(len(self.browser.rows.listing.shown), 'row')} · enter why  ↓ list  esc clear"
             self._filter.redraw()
+        else:
+            self._footer.show(self.browser, self._filter.text)
 
     def _receive(self, news: Status | Advanced | Published) -> None:
         match news:

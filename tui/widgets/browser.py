@@ -1,9 +1,9 @@
 """The middle of the screen: one view's rows with a preview below, or an opened page."""
 
 import asyncio
+from collections.abc import Callable
 
 from textual.app import ComposeResult
-from textual.message import Message
 from textual.widget import Widget
 
 from gpudrift.tui.page import Page, say
@@ -22,13 +22,11 @@ _ROOMY = 30  # lines, from which the inventory has a preview too
 
 
 class Browser(Widget):
-    class Changed(Message):
-        """What the footer shows may differ now."""
-
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Link, changed: Callable[[], None]) -> None:
         super().__init__()
+        self._changed = changed  # what the footer shows may differ now
         self.views: dict[ViewName, Rows] = {
-            view: (FleetMap if view is ViewName.FLEET else Table)(view, folded=view is ViewName.DRIFT)
+            view: (FleetMap if view is ViewName.FLEET else Table)(view, self._moved, folded=view is ViewName.DRIFT)
             for view in ViewName
         }
         self.rows = self.views[ViewName.DRIFT]
@@ -116,10 +114,11 @@ class Browser(Widget):
         if self.opened and news.view is ViewName.INVENTORY:
             self._fetch(self.reader, self.opened[-1], top=None)
 
-    def on_rows_moved(self) -> None:
+    def _moved(self) -> None:
         self._share_height()
         if self._wanted_preview() != self._previewed:
             self._update_preview(wait=True)
+        self._changed()
 
     def _turn(self) -> None:
         self.workers.cancel_group(self, "Reader")
@@ -137,7 +136,7 @@ class Browser(Widget):
         self._preview.display = with_pane and not self.opened
         self._share_height()
         self.screen.set_focus(self.reader if self.opened else self.rows, scroll_visible=False)
-        self.post_message(self.Changed())
+        self._changed()
 
     def _share_height(self) -> None:
         width, height = self.size
@@ -168,6 +167,6 @@ class Browser(Widget):
             except Declined as error:
                 into.show(Page([Span("No answer", Tone.WARNING)], [say(str(error))]))
             self._share_height()
-            self.post_message(self.Changed())
+            self._changed()
 
         self.run_worker(fetch, group=type(into).__name__, exclusive=True)  # type: ignore[arg-type]

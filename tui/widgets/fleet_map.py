@@ -2,7 +2,8 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import groupby, takewhile
+from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -100,11 +101,10 @@ def _bands(shown: Sequence[Row], width: int) -> list[_Band]:
     start = 0
     common = _common_tiling([row for row in shown if row.parent], width) if len(shown) <= _FEW else None
     while start < len(shown):
-        hosts = shown[start].children
         bands += [_Band(start, 0)] if start and width >= _ROOMY else []
         bands.append(_Band(start, 1))
         start += 1
-        if start < len(shown) and shown[start].parent:
+        if hosts := list(takewhile(attrgetter("parent"), shown[start:])):
             _, across, *widths = common or _tiling(hosts, width)
             bands += [_Band(start + at, min(across, len(hosts) - at), *widths) for at in range(0, len(hosts), across)]
             start += len(hosts)

@@ -1,6 +1,6 @@
 """What the table and the fleet map share: a cursor, scrolling, sorting and the mouse."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import ClassVar
 
@@ -22,13 +22,10 @@ _NO_MATCH = "Nothing in this view matches.\nType a whole name and press enter to
 class Rows(Canvas, can_focus=True):
     BINDINGS: ClassVar = in_order(SCROLLING | {"right,l": "across(1)", "left,h": "across(-1)", "space": "fold"})
 
-    class Moved(Message):
-        """The cursor or the rows changed."""
-
     class Opened(Message):
         """A row was double-clicked."""
 
-    def __init__(self, view: ViewName, folded: bool = False) -> None:
+    def __init__(self, view: ViewName, moved: Callable[[], None], folded: bool = False) -> None:
         super().__init__(id=view)
         self.view = view
         self.listing = Listing(folded)
@@ -38,6 +35,7 @@ class Rows(Canvas, can_focus=True):
         self.stale = False
         self._unsorted = Sheet()
         self._top = 0
+        self._moved = moved  # the cursor or the rows; a message would arrive a frame late
 
     def paint_rows(self, width: int, height: int) -> Sequence[Line]:
         raise NotImplementedError
@@ -93,7 +91,7 @@ class Rows(Canvas, can_focus=True):
 
     def changed(self) -> None:
         self.redraw()
-        self.post_message(self.Moved())
+        self._moved()
 
     def first_line(self, cursor_line: int, lines: int, height: int) -> int:
         """Scrolls half a page at the edge: line by line, every key would resend the whole screen."""

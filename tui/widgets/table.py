@@ -1,6 +1,8 @@
 """A table that draws only the rows on screen, so that its speed does not depend on their number."""
 
 from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 from msgspec.structs import replace
 from textual import events
@@ -16,6 +18,13 @@ from gpudrift.tui.widgets.rows import Rows
 _MARGIN = 3  # the cursor's bar and the fold mark
 
 
+class _Slot(NamedTuple):
+    cell: int
+    width: int
+    right: bool
+    now: float | None  # for a column of ages
+
+
 class Table(Rows):
     _scrolled = 0
     _more = False
@@ -25,12 +34,14 @@ class Table(Rows):
         listing = self.listing
         top = self.first_line(listing.cursor, len(listing.shown), height - 1)
         self._place(listing.shown[top : top + height - 1], width - _MARGIN - 1)
+        slots = tuple(self._slot(index, size) for index, size in self._widths.items())
         lines, above = [self._header(width)], None
         for index, row in enumerate(listing.shown[top : top + height - 1], top):
-            first = row.cells[0]
+            first, tones = row.cells[0], row.tones
             if first == above and listing.columns[0].holds is Holds.TEXT:  # so that each host's rows read as a block
-                row = replace(row, tones=Tone.DIM + row.tones[1:])
-            lines.append(self._line(row, index == listing.cursor, width))
+                tones = Tone.DIM + tones[1:]
+            fold = "▾" if listing.shows_children(index) else "▸" if row.children and not listing.is_open(row) else " "
+            lines.append(_line(row.text, tones, fold, index == listing.cursor, slots, width))
             above = first
         return lines
 
@@ -87,16 +98,19 @@ class Table(Rows):
             text += fit(title, size + GAP)
         return [Span(fit(text.rstrip(), width - 1) + ("›" if self._more else " "), Tone.TITLE)]
 
-    def _line(self, row: Row, lit: bool, width: int) -> Line:
-        fold = ("▾" if self.listing.is_open(row) else "▸") if row.children else " "
-        line = [Span("▌" if lit else " ", Tone.ACCENT if lit else row.tones[0], lit)]
-        line.append(Span(fold + " ", Tone.DIM if row.children else line[0].tone, lit))
-        cells = row.cells
-        for index, size in self._widths.items():
-            text, holds = cells[index], self.listing.columns[index].holds
-            if holds is Holds.TIME and text:
-                text = age(self.now - float(text))
-            fitted = fit(text, size, holds in (Holds.NUMBER, Holds.TIME))
-            inked = fitted.rstrip()
-            line += (Span(inked, row.tones[index], lit), Span(fitted[len(inked) :] + " " * GAP, Tone.PLAIN, lit))
-        return [*line, Span(" " * width, Tone.PLAIN, True)] if lit else line
+    def _slot(self, index: int, size: int) -> _Slot:
+        holds = self.listing.columns[index].holds
+        return _Slot(index, size, holds in (Holds.NUMBER, Holds.TIME), self.now if holds is Holds.TIME else None)
+
+
+@lru_cache(maxsize=256)  # a step of the cursor changes only two lines
+def _line(text: str, tones: str, fold: str, lit: bool, slots: tuple[_Slot, ...], width: int) -> Line:
+    line = [Span("▌" if lit else " ", Tone.ACCENT if lit else tones[0], lit)]
+    line.append(Span(fold + " ", line[0].tone if fold == " " else Tone.DIM, lit))
+    cells = text.split("\t")
+    for index, size, right, now in slots:
+        cell = cells[index]
+        fitted = fit(age(now - float(cell)) if cell and now is not None else cell, size, right)
+        inked = fitted.rstrip()
+        line += (Span(inked, tones[index], lit), Span(fitted[len(inked) :] + " " * GAP, Tone.PLAIN, lit))
+    return [*line, Span(" " * width, Tone.PLAIN, True)] if lit else line

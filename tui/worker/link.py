@@ -118,7 +118,7 @@ class Link:
                 case Chunk():
                     rows += message.rows
                 case Published():
-                    self.listener(replace(message, sheet=replace(message.sheet, rows=rows)))
+                    self.listener(replace(message, sheet=replace(message.sheet, rows=tuple(rows))))
                     rows = []
                 case Status() | Advanced():
                     self.listener(message)

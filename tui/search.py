@@ -1,0 +1,112 @@
+"""Applies a filter to a sheet, quickly enough to do so at each key press on 100,000 rows."""
+
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
+from itertools import compress, repeat
+from operator import and_, attrgetter, contains
+from typing import overload
+
+from gpudrift.tui.query import Needle, Query, Word
+from gpudrift.tui.sheet import Row
+
+Mask = int  # a byte for each row, 1 where it matches, so that & and | join whole answers at once
+
+
+class Search:
+    def __init__(self, tops: Sequence[Row]) -> None:
+        rows: list[Row] = []
+        self._families: list[tuple[int, int, int]] = []  # a parent, and the span of rows that keep it
+        for row in tops:
+            if row.children:
+                at = len(rows)
+                self._families.append((at, at if row.terms else at + 1, at + 1 + len(row.children)))
+                rows += (row, *row.children)
+            else:
+                rows.append(row)
+        self.rows = tuple(rows)  # Python's collector walks a list again and again, but such a tuple only once
+        self._all = _mask(b"\1" * len(rows))
+        self._found: dict[Needle, Mask] = {}
+
+    def forget(self) -> None:
+        self._found.clear()
+
+    def matching(self, query: Query) -> Sequence[Row]:
+        """In order, each child after its parent. A parent stays, too, to hold those of its children that match."""
+        mask = self._all
+        for word in query.words:
+            mask &= ~self._word(word) if word.negated else self._word(word)
+        if mask == self._all:
+            return self.rows
+        kept = self._flags(mask)
+        for parent, start, end in self._families:
+            kept[parent] = kept.find(1, start, end) >= 0
+        return _Picked(self.rows, array("L", _positions(kept)))
+
+    def _word(self, word: Word) -> Mask:
+        mask = self._naming(word.names) if word.names else 0
+        for needle in word.needles:
+            mask |= self._containing(needle)
+        return mask
+
+    def _containing(self, needle: Needle) -> Mask:
+        """As a word is typed, only the rows that had its start are searched again, if those are few."""
+        if needle not in self._found:
+            field, wanted = needle
+            parts = [mask for part, mask in self._found.items() if part.field == field and part.text in wanted]
+            likely = reduce(and_, parts, self._all)
+            if likely.bit_count() < len(self.rows) // 2:
+                flags = self._flags(likely)
+                for at, text in zip(_positions(flags), map(attrgetter(field), compress(self.rows, flags)), strict=True):
+                    if wanted not in text:
+                        flags[at] = 0
+                self._found[needle] = _mask(flags)
+            else:
+                self._found[needle] = _mask(map(contains, self._texts(field), repeat(wanted)))
+        return self._found[needle]
+
+    def _naming(self, names: frozenset[str]) -> Mask:
+        """The rows of these hosts. If none is a host here, they may be users or jobs."""
+        if named := {hosts for hosts in set(self._texts("hosts")) if not names.isdisjoint(hosts.split())}:
+            return _mask(map(named.__contains__, self._texts("hosts")))
+        start, last = f" {min(names)}", f" {max(names)}"
+        while not last.startswith(start):
+            start = start[:-1]
+        return _mask(start in terms and not names.isdisjoint(terms.split()) for terms in self._texts("terms"))
+
+    def _texts(self, field: str) -> Iterator[str]:
+        return map(attrgetter(field), self.rows)
+
+    def _flags(self, mask: Mask) -> bytearray:
+        return bytearray(mask.to_bytes(len(self.rows)))
+
+
+class _Picked(Sequence[Row]):
+    """Some of the rows, by position. To copy them would take as long as it did to search them."""
+
+    def __init__(self, rows: Sequence[Row], positions: Sequence[int]) -> None:
+        self._rows = rows
+        self._positions = positions
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def __iter__(self) -> Iterator[Row]:
+        return map(self._rows.__getitem__, self._positions)
+
+    @overload
+    def __getitem__(self, index: int) -> Row: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Row]: ...
+    def __getitem__(self, index: int | slice) -> Row | Sequence[Row]:
+        if isinstance(index, slice):
+            return _Picked(self._rows, self._positions[index])
+        return self._rows[self._positions[index]]
+
+
+def _positions(flags: bytearray) -> Iterator[int]:
+    return compress(range(len(flags)), flags)
+
+
+def _mask(flags: Iterable[int]) -> Mask:
+    return int.from_bytes(bytes(flags))
