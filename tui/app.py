@@ -3,6 +3,8 @@
 import os
 import select
 import sys
+import threading
+import time
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -46,7 +48,7 @@ class Console(App[str]):
 
     def on_mount(self) -> None:
         if not self.is_headless:
-            self.set_interval(1, self._leave_a_lost_terminal)
+            threading.Thread(target=_leave_a_lost_terminal, daemon=True).start()
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
@@ -55,9 +57,11 @@ class Console(App[str]):
                 return
         await super().on_event(event)
 
-    def _leave_a_lost_terminal(self) -> None:
-        """SIGHUP does this, except under nohup or where the terminal does not control this process."""
-        terminal = select.poll()
-        terminal.register(sys.__stdin__ or 0, 0)
-        if terminal.poll(0):
-            os._exit(1)
+
+def _leave_a_lost_terminal() -> None:
+    """SIGHUP does this, except under nohup, where the terminal does not control this process, or if closing hangs."""
+    terminal = select.poll()
+    terminal.register(sys.__stdin__ or 0, 0)
+    terminal.poll()
+    time.sleep(1)  # the orderly way goes first
+    os._exit(1)
