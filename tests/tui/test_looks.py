@@ -1,4 +1,4 @@
-"""Whole screens at 80x24. `cat` shows a snapshot; GPUDRIFT_TEST_UPDATE=1 writes them anew."""
+"""Whole screens at 80x24. `cat` shows a snapshot; GPUDRIFT_TEST_REFRESH=1 writes them anew."""
 
 import os
 from pathlib import Path
@@ -29,7 +29,7 @@ async def test_screens_match_their_snapshots(theme, tmp_path, monkeypatch):
             await operator.press(key)
             await operator.sees(ready)
             path = SNAPSHOTS / f"{name}-{theme}.ansi"
-            if os.environ.get("GPUDRIFT_TEST_UPDATE"):
+            if os.environ.get("GPUDRIFT_TEST_REFRESH"):
                 await operator.pilot.pause(1)
                 path.write_text(painted(operator))
             wanted = path.read_text()
