@@ -31,9 +31,7 @@ def rows() -> Iterator[Row]:
 
 
 def large_fleet(folder: Path) -> Iterator[Row]:
-    for name, text in generate(GPUS, incidents=INCIDENTS).files():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
+    generate(GPUS, incidents=INCIDENTS).save(folder)
     work, argv = f"Console, {GPUS:,} GPUs, 160x50", [GPUDRIFT, "--from", folder]
     firsts = [_time_to(argv, "READ-ONLY")[WALL] for _ in range(RUNS + 1)][1:]
     yield Row(work, "first frame (s)", statistics.median(firsts), most=0.7, spread=(min(firsts), max(firsts)))

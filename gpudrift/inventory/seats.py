@@ -42,6 +42,10 @@ class Seating(Struct, frozen=True):
     seats: dict[str, list[Seat]]  # by key
     pools: list[Pool]
 
+    def members_of(self, offer: Offer) -> Sequence[Device]:
+        """The devices that a pool may consist of; none if its slots have seats."""
+        return next((pool.members for pool in self.pools if pool.offer is offer), ())
+
     def seats_for(self, lineage: Sequence[str]) -> Sequence[Seat]:
         """The seats of a device, or else of the nearest device that it is part of."""
         return next((self.seats[key] for key in lineage if key in self.seats), ())

@@ -18,7 +18,7 @@ from gpudrift.inventory.snapshot import Snapshot
 from gpudrift.model.errors import SourceError
 from gpudrift.model.facts import Topic
 from gpudrift.model.findings import Finding, Party, Severity
-from gpudrift.model.ledger import Host, Offer
+from gpudrift.model.ledger import FencedBy, Host, Offer
 from gpudrift.model.reading import Reading
 from gpudrift.repairs.plan import Attempt, Change, Guard, Plan
 
@@ -114,6 +114,10 @@ class Action:
 def host_in(inventory: Inventory, source: str, name: str | None) -> Host | None:
     machine = inventory.machine(name, source)
     return machine.hosts.get(source) if machine else None
+
+
+def fenced_by_us(record: Host | Offer) -> bool:
+    return record.fence is not None and record.fence.by is FencedBy.US
 
 
 def worth_fencing(finding: Finding, inventory: Inventory) -> bool:

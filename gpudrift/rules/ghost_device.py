@@ -26,7 +26,7 @@ def check(inventory: Inventory) -> Iterator[Symptom]:
                 continue
             for offer in book.offers.values():
                 if offer.missing and not is_whole_again(machine, offer) and not lacks_instances(machine, offer):
-                    yield _not_found(book, offer)
+                    yield fewer_than_configured(book, offer, "not-found")
             if book.up:
                 yield from _unlisted_claims(machine, book)
                 if len(machine.names) > 1 or machine.hardware.devices:
@@ -54,10 +54,10 @@ def _on_gone_host(machine: Machine, book: Book) -> Iterator[Symptom]:
             yield Symptom(place_of(book), "no-host", "", evidence, offer_keys(machine, book, offer))
 
 
-def _not_found(book: Book, offer: Offer) -> Symptom:
+def fewer_than_configured(book: Book, offer: Offer, pattern: str) -> Symptom:
     detail = f"{offer.devices + offer.missing} configured, {offer.devices} found"
     evidence = [said(offer.proof, f"{book.ledger} has {detail}")]
-    return Symptom(place_of(book), "not-found", detail, evidence, gpus=offer.missing, pool=offer.id)
+    return Symptom(place_of(book), pattern, detail, evidence, gpus=offer.missing, pool=offer.id)
 
 
 def _unlisted_claims(machine: Machine, book: Book) -> Iterator[Symptom]:

@@ -15,7 +15,7 @@ from gpudrift.model.ledger import Offer, Owner
 from gpudrift.model.signs import ClueKind, Layout
 from gpudrift.model.text import count, listing
 from gpudrift.rules.base import Place, Rule, Symptom, place_of, said
-from gpudrift.rules.ghost_device import lacks_instances
+from gpudrift.rules.ghost_device import fewer_than_configured, lacks_instances
 from gpudrift.rules.vgpu_totals import layout_for, wrong_totals
 
 _NOUNS = {DeviceKind.MIG: "MIG instance", DeviceKind.VF: "VF", DeviceKind.MDEV: "vGPU"}
@@ -28,7 +28,7 @@ def check(inventory: Inventory) -> Iterator[Symptom]:
         for book in machine.books:
             for offer in book.offers.values():
                 if offer.missing and lacks_instances(machine, offer):
-                    yield _too_few(book, offer)
+                    yield fewer_than_configured(book, offer, "count")
         if not machine.hardware.devices or not all(book.up for book in machine.books):
             continue
         symptoms = [*_wrong_partitions(machine), *_wrong_splits(machine), *_wrong_counts(machine)]
@@ -122,12 +122,6 @@ def _wrong_counts(machine: Machine) -> Iterator[Symptom]:
             has = said(machine.hardware.devices[0].proof, f"the host has {len(parts)}")
             detail, gpus = f"{what} and the host {len(parts)}", abs(len(parts) - layout.count)
             yield Symptom(_place(machine, layout, None), "count", detail, [said(layout.proof, what), has], gpus=gpus)
-
-
-def _too_few(book: Book, offer: Offer) -> Symptom:
-    detail = f"{offer.devices + offer.missing} configured, {offer.devices} found"
-    evidence = [said(offer.proof, f"{book.ledger} has {detail}")]
-    return Symptom(place_of(book), "count", detail, evidence, gpus=offer.missing, pool=offer.id)
 
 
 def _wrong_pool(machine: Machine, book: Book) -> Iterator[Symptom]:

@@ -101,7 +101,7 @@ def _dead_claim(machine: Machine, book: Book, claim: Claim, pattern: str) -> Sym
 def _perhaps_on(machine: Machine, book: Book, offer: Offer) -> list[Evidence]:
     """Where slots cannot be placed on cards, any process that no holder explains may be on a leaked GPU."""
     holders = {claim.owner for claim in book.claims_on(offer)}
-    members = (each for pool in machine.seating(book).pools if pool.offer is offer for each in pool.members)
+    members = machine.seating(book).members_of(offer)
     return [
         said(use.proof, f"{use_label(machine, use)} is on {member.key}, which may be one of them")
         for member in members

@@ -47,7 +47,7 @@ def _may_be_left_out(machine: Machine, device: Device, book: Book, offer: Offer)
     """A pool that is configured by hand cannot fence one card, so operators take a bad one out of it."""
     if not offer.is_pool or offer.used is None or offer.missing or not book.is_open(offer):
         return False
-    members = (each for pool in machine.seating(book).pools if pool.offer is offer for each in pool.members)
+    members = machine.seating(book).members_of(offer)
     healthy = [each.model for each in members if each.health not in (Health.UNHEALTHY, Health.LOST)]
     return len(healthy) == offer.devices and len(set(healthy)) == 1 and not machine.hardware.children(device.key)
 

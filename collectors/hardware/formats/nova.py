@@ -5,6 +5,7 @@ import re
 
 from gpudrift.collectors.hardware import cells
 from gpudrift.collectors.hardware.answers import Answer, WantedType
+from gpudrift.collectors.hardware.formats.pci import GPU_CLASSES
 from gpudrift.model.identifiers import parse_address
 
 _SECTION = re.compile(r"\[([^\]]+)\]\s*")
@@ -13,7 +14,7 @@ _GPU_OPTION = re.compile(r"devices/enabled_(?:mdev|vgpu)_types|(?:mdev|vgpu)_[^/
 _SPECS = ("pci/device_spec", "pci/passthrough_whitelist")
 _SPEC = re.compile(r"\{(?:[^{}]|\{[^{}]*\})*\}")
 _BUS = re.compile(r"(?:[^:]*:)?([0-9a-f]{2}):[^:]*")
-_GPU_VENDORS = ("*", "10de", "1002", "8086", "1d22", "2057")
+_GPU_VENDORS = ("*", *GPU_CLASSES)
 _WILL_NOT_START = "Correct device_addresses: nova-compute does not start with it."
 
 

@@ -14,7 +14,7 @@ INTEGRATED = "0000:00:02.0"  # Intel's graphics in the CPU
 _VGA = "0300"
 _ACCELERATORS = ("0302", "0380", "0b40", "1200")
 # Both are needed: the vendors also make bridges, switches, sound and storage, and a BMC has VGA.
-_GPU_CLASSES = {
+GPU_CLASSES = {
     "10de": (NVIDIA, (_VGA, "0302")),
     "1002": (AMD, (_VGA, "0302", "0380", "1200")),
     "8086": (INTEL, (_VGA, "0302", "0380")),
@@ -43,7 +43,7 @@ def first_on_bus(address: str) -> str:
 
 def _function(answer: Answer, raw: str, address: str, vendor_id: str, class_id: str) -> Seen | None:
     """None if it is not listed. A ledger may count some of those, so the answer cannot disprove them."""
-    vendor, classes = _GPU_CLASSES.get(vendor_id, (None, ()))
+    vendor, classes = GPU_CLASSES.get(vendor_id, (None, ()))
     if vendor is None and class_id in _ACCELERATORS:
         answer.note = _OTHER_MAKER
     if class_id not in classes:

@@ -15,7 +15,7 @@ from gpudrift.inventory.source import Extent
 from gpudrift.model.facts import Topic
 from gpudrift.model.findings import Finding
 from gpudrift.model.ledger import FencedBy
-from gpudrift.repairs.action import Context, Effect, host_in, worth_fencing
+from gpudrift.repairs.action import Context, Effect, fenced_by_us, host_in, worth_fencing
 from gpudrift.repairs.kubernetes.writes import (
     KubeAction,
     annotation_path,
@@ -82,7 +82,7 @@ class Uncordon(KubeAction):
 
     def fits(self, finding: Finding, inventory: Inventory) -> bool:
         host = host_in(inventory, finding.source, finding.host)
-        return finding.rule == "withheld-device" and bool(host and host.fence and host.fence.by is FencedBy.US)
+        return finding.rule == "withheld-device" and host is not None and fenced_by_us(host)
 
     def plan(self, context: Context) -> Plan:
         node = node_of(context)

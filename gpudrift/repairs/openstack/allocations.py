@@ -13,11 +13,10 @@ from gpudrift.model.facts import Topic
 from gpudrift.model.ledger import OwnerState
 from gpudrift.model.text import listing
 from gpudrift.repairs.action import Context
-from gpudrift.repairs.openstack.base import OpenStackAction, placement_in, put_each, read, request_line
+from gpudrift.repairs.openstack.base import IN_USE, OpenStackAction, placement_in, put_each, read, request_line
 from gpudrift.repairs.plan import Change, Guard, Plan, Step, guard
 
 Shares = dict[str, Resources]  # by provider
-IN_USE = "in-use"
 
 
 class Consumer(Struct):
@@ -80,15 +79,13 @@ class AllocationAction(OpenStackAction):
 def _vacant(context: Context, changes: Sequence[Change]) -> Guard:
     """For an undo, which takes back whatever a restore gave."""
     source = context.snapshot.inventory.sources[context.source]
-    users = listing(
-        source.owners[uuid].label if uuid in source.owners else uuid
-        for change in changes
-        for uuid in [change.saved["consumer"]]
-        if any(
-            claim.owner == uuid and [claim.host, claim.offer, claim.units] not in change.saved["gpus"]
-            for claim in source.facts.claims
-        )
+    kept = {change.saved["consumer"]: change.saved["gpus"] for change in changes}
+    losers = (
+        claim.owner
+        for claim in source.facts.claims
+        if claim.owner in kept and [claim.host, claim.offer, claim.units] not in kept[claim.owner]
     )
+    users = listing(source.owners[uuid].label if uuid in source.owners else uuid for uuid in dict.fromkeys(losers))
     failed = f"{users} may still be on GPUs that would be offered as free"
     return guard("vacant", not users, "no GPU is taken from a server", failed, IN_USE)
 

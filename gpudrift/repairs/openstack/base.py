@@ -14,6 +14,7 @@ from gpudrift.repairs.action import Action, Conflict, Context
 from gpudrift.repairs.plan import Guard, guard
 
 T = TypeVar("T")
+IN_USE = "in-use"  # the hazard of offering a GPU that a server is on
 
 _CONFLICTS = {
     "placement.concurrent_update": "the record changed in Placement just before the write",

@@ -12,18 +12,18 @@ from gpudrift.inventory.join import Inventory
 from gpudrift.inventory.seats import Seat
 from gpudrift.inventory.views import use_label
 from gpudrift.model.findings import Finding
-from gpudrift.model.ledger import FencedBy, Offer
+from gpudrift.model.ledger import Offer
 from gpudrift.model.text import count, listing
-from gpudrift.repairs.action import Context, Effect, host_in, worth_fencing
-from gpudrift.repairs.openstack.base import OpenStackAction, placement_in, put_each, read, request_line
+from gpudrift.repairs.action import Context, Effect, fenced_by_us, host_in, worth_fencing
+from gpudrift.repairs.openstack.base import IN_USE, OpenStackAction, placement_in, put_each, read, request_line
 from gpudrift.repairs.plan import Change, Guard, GuardStatus, Plan, Step, guard
 
 _HOLDS = {
     VGPU_LEDGER: "Only while the card is missing. Once nova-compute sees it, it resets `reserved` within 6 minutes.",
     PCI_LEDGER: "Yes, provided that the scheduler has [filter_scheduler] pci_in_placement on.",
 }
-_CHANGED, _UNRECORDED = "provider-changed", "in-use"
-_IN_USE = "Before Placement 14, a server cannot be migrated off a provider that is reserved."
+_CHANGED = "provider-changed"
+_NO_MIGRATION = "Before Placement 14, a server cannot be migrated off a provider that is reserved."
 
 
 class _Inventory(Struct):
@@ -85,7 +85,7 @@ class Reserve(_Reservation):
             affected=("No new server gets the device.", *untouched),
             holds=" ".join(dict.fromkeys(_HOLDS[stock.ledger] for stock in chosen)),
             undo="Puts the earlier `reserved` back.",
-            warnings=(_IN_USE,) if holders else (),
+            warnings=(_NO_MIGRATION,) if holders else (),
         )
 
     def set_fence(self, change: Change, offer: Offer) -> bool:
@@ -97,11 +97,11 @@ class Unreserve(_Reservation):
     title = "Lift the reservation that gpudrift made in Placement"
     effect = Effect.UNFENCE
     undone_by = "placement-fence"
-    overrides = (_CHANGED, _UNRECORDED)
+    overrides = (_CHANGED, IN_USE)
 
     def fits(self, finding: Finding, inventory: Inventory) -> bool:
         offers = (offer for book in inventory.books(finding.source, finding.host) for offer in book.offers.values())
-        ours = any(offer.fence and offer.fence.by is FencedBy.US for offer in offers)
+        ours = any(map(fenced_by_us, offers))
         return ours and finding.rule == "withheld-device"
 
     def plan(self, context: Context) -> Plan:
@@ -207,4 +207,4 @@ def _vacant(context: Context, offers: set[str]) -> Guard:
         if {holder.id.lower() for holder in use.holders}.isdisjoint(claim.owner for claim in seat.claims)
     )
     failed = f"{users} without an allocation: run `gpudrift fence` on the host first"
-    return guard("vacant", not users, "nobody was seen on the device without an allocation", failed, _UNRECORDED)
+    return guard("vacant", not users, "nobody was seen on the device without an allocation", failed, IN_USE)

@@ -9,7 +9,7 @@ from gpudrift.collectors.openstack.records import Service, Services
 from gpudrift.inventory.join import Inventory
 from gpudrift.model.findings import Finding
 from gpudrift.model.ledger import FencedBy, HostState
-from gpudrift.repairs.action import Conflict, Context, Effect, host_in, worth_fencing
+from gpudrift.repairs.action import Conflict, Context, Effect, fenced_by_us, host_in, worth_fencing
 from gpudrift.repairs.openstack.base import OpenStackAction, call, placement_in, read, request_line
 from gpudrift.repairs.plan import Change, Guard, GuardStatus, Plan, Step
 
@@ -80,7 +80,7 @@ class Enable(_ServiceAction):
 
     def fits(self, finding: Finding, inventory: Inventory) -> bool:
         host = host_in(inventory, finding.source, finding.host)
-        ours = host and host.state is HostState.UP and host.fence and host.fence.by is FencedBy.US
+        ours = host and host.state is HostState.UP and fenced_by_us(host)
         return bool(ours) and finding.rule == "withheld-device"
 
     def _plan_for(self, service: Service, context: Context) -> Plan:

@@ -7,9 +7,9 @@ from gpudrift.collectors.slurm.scontrol_nodes import read_nodes
 from gpudrift.inventory.join import Inventory
 from gpudrift.model.errors import SourceError
 from gpudrift.model.findings import Finding
-from gpudrift.model.ledger import Fence, FencedBy, Host
+from gpudrift.model.ledger import Fence, Host
 from gpudrift.model.text import count
-from gpudrift.repairs.action import Conflict, Context, Effect, host_in, worth_fencing
+from gpudrift.repairs.action import Conflict, Context, Effect, fenced_by_us, host_in, worth_fencing
 from gpudrift.repairs.plan import Change, Guard, GuardStatus, Plan, Step, guard
 from gpudrift.repairs.slurm.access import ScontrolAction, commands_of, damaged_hosts
 
@@ -124,7 +124,7 @@ def _may_return(host: Host) -> str:
 
 
 def _is_ours(host: Host) -> bool:
-    return "DRAIN" in _flags(host) and host.fence is not None and host.fence.by is FencedBy.US
+    return "DRAIN" in _flags(host) and fenced_by_us(host)
 
 
 def _values(flags: tuple[str, ...], fence: Fence | None) -> dict[str, Any]:

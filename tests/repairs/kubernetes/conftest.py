@@ -1,42 +1,29 @@
 import pytest
 
 from gpudrift.repairs.plan import Order
-from tests.collectors.kubernetes.live import collect, session
 from tests.harness import gpudrift_json
 from tests.lab.kubernetes import kube
 from tests.lab.kubernetes_front import front_of
-from tests.repairs.guarded import plan_for
+from tests.repairs.operating import Operator
 
 __all__ = ["kube", "operator"]
 
 
-class Operator:
-    """Has the roles of deploy/kubernetes. Each call is a run of its own, as from the command line."""
+class KubeOperator(Operator):
+    """Has the roles of deploy/kubernetes."""
 
     def __init__(self, kube, front, config):
-        self.kube, self.front, self.config = kube, front, config
+        super().__init__(config)
+        self.kube, self.front = kube, front
 
     def order(self, rule, action, **more):
-        (finding,) = [each for each in collect(self.config).findings if each.rule == rule]
-        return Order(action=action, finding=finding.id, **more)
+        return Order(action=action, finding=self.finding(rule).id, **more)
 
     def command(self, *words, confirm):
         """Through the real command, which must verify it."""
         code, result = gpudrift_json(*words, "--config", self.config, "--settle", 0, "--apply", "--confirm", confirm)
         assert (code, result["outcome"]) == (0, "verified"), result
         return result
-
-    def apply(self, order, meanwhile=lambda: None, **options):
-        with session(self.config, settle=0, **options) as opened:
-            snapshot, executor = opened.collect(), opened.executor()
-            plan = plan_for(executor, snapshot, order)
-            meanwhile()
-            return executor.apply(snapshot, plan, plan.target)
-
-    def verified(self, order):
-        attempt = self.apply(order)
-        assert attempt.outcome == "verified", attempt.message
-        return attempt
 
     def refused(self, order, by, meanwhile=lambda: None):
         """Without so much as a dry run."""
@@ -67,4 +54,4 @@ class Operator:
 @pytest.fixture
 def operator(kube, tmp_path):
     with front_of(kube) as front:
-        yield Operator(kube, front, kube.config(tmp_path / "config.toml", "repairer", server=front.url))
+        yield KubeOperator(kube, front, kube.config(tmp_path / "config.toml", "repairer", server=front.url))
