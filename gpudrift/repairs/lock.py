@@ -19,8 +19,7 @@ class Locked(Exception):
 @contextmanager
 def locked(folder: Path, holder: str) -> Iterator[None]:
     """Raises Locked or OSError."""
-    # Not through a link: a run under sudo would empty whatever file a colleague had pointed it at.
-    with open(open_shared(folder / FILE, os.O_RDWR | os.O_NOFOLLOW, 0o660), "r+b", buffering=0) as file:
+    with open(open_shared(folder / FILE, os.O_RDWR, 0o660), "r+b", buffering=0) as file:
         patience = time.monotonic() + 0.1  # `holder_of` takes the lock for an instant
         while not _try(file.fileno(), fcntl.LOCK_EX):
             if time.monotonic() > patience:

@@ -39,7 +39,7 @@ class Trail(Struct, frozen=True):
 def append(folder: Path, attempt: Attempt) -> None:
     """Returns once the line is on disk. Raises OSError."""
     line = msgspec.json.encode(_Line(FORMAT, attempt)) + b"\n"
-    with open(open_shared(folder / FILE, os.O_RDWR | os.O_APPEND | os.O_NOFOLLOW, 0o660), "r+b", buffering=0) as file:
+    with open(open_shared(folder / FILE, os.O_RDWR | os.O_APPEND, 0o660), "r+b", buffering=0) as file:
         size = os.fstat(file.fileno()).st_size
         if size and os.pread(file.fileno(), 1, size - 1) != b"\n":
             line = b"\n" + line  # leave a cut-off line on its own
